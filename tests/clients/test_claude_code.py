@@ -1,8 +1,10 @@
 import codecs
 import json
 import os
+import re
 import time
 import uuid
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -75,6 +77,23 @@ def test_a_rolled_back_transcript_is_extended(world, claude):
     assert world.changes() == {chat: "shrunk"}
     assert world.restore() == {chat: "restore"}
     assert claude.resume(chat) == ["one", "two"]
+
+
+def test_a_copy_plans_in_a_file_of_its_own(world, claude):
+    def plan_in(chat, prompt):
+        claude.say(prompt, chat, "--permission-mode", "plan")
+        return Path(re.findall(r'"planFilePath":"([^"]+)', transcript(world, chat).read_text("utf-8"))[-1])
+
+    chat = claude.say("one", None, "--permission-mode", "plan")
+    earlier = transcript(world, chat).read_bytes()
+    plan = write(plan_in(chat, "two"), "the first steps")
+    world.snapshot()
+    transcript(world, chat).write_bytes(earlier)
+    write(plan_in(chat, "not two"), "other steps")
+    assert world.restore() == {chat: "copy"}
+    (copy,) = world.chats().keys() - {chat}
+    claude.say("three", copy, "--permission-mode", "acceptEdits")  # it names the plan on entering the mode
+    assert (plan_in(copy, "four").read_text(), plan.read_text()) == ("the first steps", "other steps")
 
 
 def test_a_missing_chat_is_added_beside_an_open_one_which_is_not_changed(world, claude):

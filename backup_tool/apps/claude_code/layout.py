@@ -58,6 +58,9 @@ class TranscriptFile:
     def meta_path(self) -> str:
         return f"{self.side_folder}.meta.json"
 
+    def plan_path(self, name: str) -> str:
+        return f"{self.config}plans/{name}.md"
+
     def beside(self, other: Self) -> Self:
         """Return the place that this transcript would have in the other's project folder."""
         return replace(other, path=self.moved(self.path, other), id=self.id, parent=self.parent)

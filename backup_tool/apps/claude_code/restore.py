@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from backup_tool.apps.claude_code import desktop
@@ -121,7 +121,7 @@ class _Planner:
             )
             name = now.titles.get(CUSTOM_TITLE)
             if name and name != then.titles.get(CUSTOM_TITLE):
-                self._put(live, _with_title(saved, live.id, name))
+                self._put(live, _with_title(saved, live.id, name, {}))
             else:
                 self._put(live, saved.tree.files[saved.path])
 
@@ -138,7 +138,13 @@ class _Planner:
             self._bring_back(
                 saved.tree, path, copy.tree, saved.moved(path, copy).replace(saved.id, new_id), new_id
             )
-        self._put(copy, _with_title(saved, new_id, alias.title))
+        # The client edits the plan that a transcript names, so two chats must not name the same one.
+        own_plan = next(_plan_names(copy), None) if copy.exists else None
+        plans = {name: own_plan or f"{name}-{new_id[:8]}" for name in _plan_names(saved)}
+        for name, new_name in plans.items():
+            if (path := saved.plan_path(name)) in saved.tree.files:
+                self._bring_back(saved.tree, path, copy.tree, copy.plan_path(new_name), new_id)
+        self._put(copy, _with_title(saved, new_id, alias.title, plans))
         if copy.session and not copy.exists and (record := self._saved_sidebar.of(saved)):
             own = {"sessionId": f"local_{new_id}", "cliSessionId": new_id, "title": alias.title}
             content = Generated.of(jsontext.dumps(record.tree.json_object(record.path) | own))
@@ -198,7 +204,7 @@ def _side_files(place: TranscriptFile) -> Iterator[str]:
             if b"tool-results" in line:
                 for owner, name in _TOOL_RESULT.findall(line):
                     named.add(f"{place.folder}/{owner.decode()}/tool-results/{name.decode()}")
-            named.update(f"{config}plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
+            named.update(place.plan_path(slug.decode()) for slug in _PLAN_NAME.findall(line))
     yield from sorted(name for name in named if name in tree.files)
     for folder in (place.side_folder, *(f"{config}{kind}/{place.id}" for kind in _BY_CHAT)):
         yield from tree.under(folder)
@@ -207,8 +213,14 @@ def _side_files(place: TranscriptFile) -> Iterator[str]:
         yield from (path for path in tree.under(place.session) if not path.startswith(config))
 
 
-def _with_title(saved: TranscriptFile, chat_id: str, title: str) -> Generated:
-    """Return a transcript with this id, followed by a record that names it.
+def _plan_names(place: TranscriptFile) -> Iterator[str]:
+    with place.tree.open(place.path) as stream:
+        for line in jsonl.lines(stream):
+            yield from map(bytes.decode, _PLAN_NAME.findall(line))
+
+
+def _with_title(saved: TranscriptFile, chat_id: str, title: str, plans: Mapping[str, str]) -> Generated:
+    """Return a transcript with this id and new names for these plans, followed by a record that names it.
 
     At a resume, the client takes the title that goes with the id in the messages.
     """
@@ -216,7 +228,9 @@ def _with_title(saved: TranscriptFile, chat_id: str, title: str) -> Generated:
     def rename(record: Json) -> bool:
         if is_renamed := chat_id != saved.id and record.get("sessionId") == saved.id:
             record["sessionId"] = chat_id
-        return is_renamed
+        if plan := plans.get(text_at(record, "slug")):
+            record["slug"] = plan
+        return is_renamed or bool(plan)
 
     record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 import time
 
@@ -124,6 +125,21 @@ def test_diverged_transcripts_are_both_kept(world, claude, harm):
     assert world.state() == before
     assert world.restore("--overwrite") == {"c": "restore"}
     assert world.texts("c") == ["one", "two", "three"]
+
+
+@pytest.mark.slow
+def test_a_copy_gets_the_saved_plan_under_a_name_of_its_own(world, claude):
+    claude.chat("c", "one", "two", "three", slug="bold-plan")
+    plan = write(claude.root / "plans/bold-plan.md", "the first steps")
+    world.snapshot()
+    write(claude.paths["c"], b"".join(claude.paths["c"].read_bytes().splitlines(keepends=True)[:-1]))
+    claude.say("c", "not three", after=2)
+    write(plan, "other steps")
+    assert world.restore() == {"c": "copy"}
+    (copy,) = world.chats().keys() - {"c"}
+    records = map(json.loads, claude.paths["c"].with_stem(copy).read_bytes().splitlines())
+    (name,) = {record["slug"] for record in records if "slug" in record}
+    assert (plan.read_text(), plan.with_stem(name).read_text()) == ("other steps", "the first steps")
 
 
 def test_a_file_in_an_unknown_format_is_never_replaced(world, claude):
