@@ -127,7 +127,6 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
         return None
     alias = Alias.for_copy(chat)
     if target.table.get({"id": Text.of(alias.id)}):
-        draft.decide(chat.id, "unchanged", f"it was restored as {alias.id}")
         return None
     draft.copied(chat.id, alias.id)
     return _plan_as(alias, row, target, draft)

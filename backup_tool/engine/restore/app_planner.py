@@ -22,7 +22,7 @@ from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutFile
-from backup_tool.model.chat import Alias, Chat, ChatKey, Store
+from backup_tool.model.chat import Alias, Chat, ChatKey, Store, copy_id
 from backup_tool.model.draft import Action, Draft, Wanted
 from backup_tool.model.names import FileNames
 from backup_tool.model.outline import Mode
@@ -141,6 +141,9 @@ class AppPlanner:
         is_changed = want.saved.id in changed or bool(loss and changed.intersection(want.saved.needs))
         action: Action = "unchanged"
         detail = ""
+        is_passed_over = want.live and not (is_changed or want.alias or want.saved.id in self.draft.verdicts)
+        if is_passed_over and (copy := self._now.chats.get(ChatKey(want.saved.tool, copy_id(want.saved)))):
+            self.draft.copied_before(want.saved.id, copy.id, is_whole=not loss)
         if verdict := self.draft.verdicts.get(want.saved.id):
             action, detail = verdict
         elif want.alias:

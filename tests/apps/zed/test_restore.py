@@ -60,6 +60,19 @@ def test_a_thread_that_went_on_differently_comes_back_as_a_copy(world, zed):
     assert (zed.listed(), world.texts("c")[-1]) == ({"c"}, "three")
 
 
+@pytest.mark.slow
+def test_a_copy_that_has_lost_messages_is_not_called_restored(world, zed):
+    zed.chat("c", "one", "two", "three")
+    snapshot = world.snapshot()["id"]
+    zed.chat("c", "one", "two", "edited")
+    world.restore()
+    (copy,) = zed.listed() - {"c"}
+    assert f"restored as {copy}" in str(world.json("restore", snapshot, "--chat", "c", "--yes")["chats"])
+    zed.chat(copy, "one", "two", "edited too")
+    assert world.restore(snapshot, "--chat", "c", code=3) == {"c": "conflict"}
+    assert world.texts(copy)[-1] == "edited too"
+
+
 def test_a_thread_in_an_unknown_encoding_is_not_replaced(world, zed):
     zed.chat("c", "one")
     world.snapshot()
