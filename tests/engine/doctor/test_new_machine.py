@@ -77,6 +77,21 @@ def test_from_windows_to_macos(world):
 
 
 @slow
+def test_codex_on_windows_gets_the_spelling_that_its_picker_looks_for(world):
+    old, linux = computer(world, "linux", "ada")
+    codex = CodexHome(old)
+    codex.update(codex.chat("thread", cwd="/src/shop"), cwd="/src/shop")
+    linux.snapshot()
+    new, windows = computer(world, "windows", "Ada")
+    windows.restore(host="ada-linux", mapping={"/src": "D:\\code"})
+    codex, expected = CodexHome(new), [("\\\\?\\D:\\code\\shop",)]
+    assert sql(codex.state, "SELECT cwd FROM threads") == expected
+    sql(codex.state, "DELETE FROM threads")
+    windows.fix(kinds=["unlisted"])
+    assert sql(codex.state, "SELECT cwd FROM threads") == expected
+
+
+@slow
 @pytest.mark.parametrize("era", "BCD")
 def test_from_macos_to_linux_beside_other_chats(world, era):
     old, mac = computer(world, "macos", "ada")
