@@ -17,7 +17,7 @@ class Row:
     light: bool = False
     """Whether it is cheap enough for every run of CI."""
     heavy: bool = False
-    """Whether it is so dear that only `.ci/full` runs it, and its scenes share starts."""
+    """Whether it is so dear that only `.ci/full` runs it."""
     lose_list: Callable | None = None
     """Takes a home, and empties the app's list while its chats stay."""
     lacks: dict[str, str] = field(default_factory=dict)

@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -55,16 +56,20 @@ class Story:
     def save(self):
         assert self.world.snapshot()["warnings"] == []
 
-    def assert_it_lists_all(self):
-        (listed,) = self.client.visit(("shows", self.titles))
-        assert set(listed) == set(self.titles)
+    @contextmanager
+    def project_aside(self):
+        """Keep the project's own folder while the home is replaced, since editors know it by its inode."""
+        aside = self.project.rename(self.world.folder / "project")
+        yield
+        self.project.parent.mkdir(exist_ok=True)
+        aside.rename(self.project)
 
     def assert_the_client_agrees(self, *continued):
         """It lists every chat at two starts, and then tells the model all that was said in these."""
         histories = [with_replies(self.prompts[chat]) for chat in continued]
         listing = ("shows", self.titles)
-        if not self.row.heavy:  # there the next scene's start has to do for a second one
-            self.assert_it_lists_all()
+        (first,) = self.client.visit(listing)
+        assert set(first) == set(self.titles)
         steps = [("carry_on", chat, self.next_prompt(chat)) for chat in continued]
         second, *sent = self.client.visit(listing, *steps)
         assert set(second) == set(self.titles)
@@ -117,13 +122,15 @@ def lost_list(story):
 def diverged(story):
     """The home is rolled back, as by a sync program, and the chat goes on from there."""
     world, chat = story.world, story.chat
-    earlier = shutil.copytree(world.home, world.folder / "earlier", symlinks=True, ignore=sockets)
+    with story.project_aside():
+        earlier = shutil.copytree(world.home, world.folder / "earlier", symlinks=True, ignore=sockets)
     story.carry_on()
     story.save()
     saved_prompts = list(story.prompts[chat])
     story.prompts[chat].pop()
-    shutil.rmtree(world.home)
-    earlier.rename(world.home)
+    with story.project_aside():
+        shutil.rmtree(world.home)
+        earlier.rename(world.home)
     story.carry_on()
     assert world.restore() == {chat: "copy"}
     (copy,) = world.chats().keys() - story.titles.keys()
@@ -133,10 +140,8 @@ def diverged(story):
 
 def wiped(story):
     story.save()
-    project = story.project.rename(story.world.folder / "project")
-    story.world.wipe()
-    story.project.parent.mkdir()
-    project.rename(story.project)
+    with story.project_aside():
+        story.world.wipe()
     assert story.world.restore() == dict.fromkeys(story.titles, "restore")
     story.assert_the_client_agrees(story.chat)
 
@@ -185,7 +190,6 @@ def test_the_client_agrees_with_chatbak(world, row, monkeypatch, pytestconfig):
     for scene in SCENES:
         if scene.__name__ not in row.lacks and (not chosen or scene.__name__ in chosen):
             scene(story)
-    if row.heavy:
-        story.assert_it_lists_all()
+            print(scene.__name__, "passed")
     story.assert_every_word_is_shown()
     assert world.json("status", code=None)["gaps"] == []
