@@ -20,7 +20,7 @@ from tests.clients import conda
 from tests.clients.client import PORT, Client, wait_until
 from tests.support.world import write
 
-WIDTH, HEIGHT = 640, 520
+WIDTH, HEIGHT, MESSAGE_BOX = 640, 520, 405  # the last is how far down the screen prompts are typed
 MODELS = [{"name": "mock-model", "max_tokens": 200_000}]
 SETTINGS = {
     "telemetry": {"diagnostics": False, "metrics": False},
@@ -132,7 +132,7 @@ class Zed(Client):
     def _send(self, prompt):
         def is_typed():
             """Keys are dropped until the thread has loaded."""
-            self._xdotool("key", "ctrl+a")
+            self._xdotool("mousemove", str(WIDTH // 2), str(MESSAGE_BOX), "click", "1", "key", "ctrl+a")
             self._type(prompt)
             in_editor = [line for line, top in self._lines().items() if top > HEIGHT * 0.6]
             return get_close_matches(prompt, in_editor, cutoff=0.75)
@@ -157,14 +157,26 @@ class Zed(Client):
                 return copy.execute(f"SELECT {columns} FROM threads").fetchall()
 
     def _show_history(self):
-        wait_until(lambda: self._reads("History") or self._press("F3"))
+        """Return the lines of the history. F3 also closes it, so a slow Zed must not get that key twice."""
+        lines, next_press = {}, 0
+
+        def is_shown():
+            nonlocal lines, next_press
+            lines = self._lines()
+            if any("History" in line for line in lines):
+                return not any("past threads" in line for line in lines)  # it has none until they have loaded
+            if time.monotonic() > next_press:
+                self._press("F3")
+                next_press = time.monotonic() + 10
+            return False
+
+        wait_until(is_shown)
+        return lines
 
     def _open_history(self, chats):
         """Return how far down the screen the history shows each of `{id: title}`."""
-        self._show_history()
-        wait_until(lambda: not self._reads("past threads"))  # it says that it has none until they have loaded
         ids, found = {title: chat for chat, title in chats.items()}, {}
-        for line, top in self._lines().items():
+        for line, top in self._show_history().items():
             for title in get_close_matches(line, ids, n=1, cutoff=0.85):  # OCR misreads a letter or two
                 found[ids[title]] = top
         return found
