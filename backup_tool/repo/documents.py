@@ -1,6 +1,7 @@
 """Reads and writes the repository's small JSON files. Each carries a format version and a checksum."""
 
 import json
+import re
 from pathlib import Path
 
 import msgspec
@@ -12,20 +13,20 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.records import InvalidRecord, Record
 from backup_tool.system.sharing import describe_refusal
 
-_NEWEST_FORMATS = {"snapshots": 2}
-"""By folder of the repository. Every other document has only format 1."""
+_IN_FORMAT_2 = re.compile(r"(^|/)((snapshots|undo)/[0-9a-f]{16}|provenance)\.json$")
+"""Release 0.1.0 knows only format 1. It must refuse these, or it would prune text and store erased chats."""
 
 
 def write_document(path: Path, fields: Json, staging: Path | None = None) -> None:
     """Write a document atomically and durably, building it in `staging` if that is given."""
-    body = {"format": 1, **fields}
+    body = {"format": _newest_format(path.as_posix()), **fields}
     data = json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode() + b"\n"
     durable.make_folders(path.parent)
     durable.write_file(path, data, staged=staging and staging / path.name)
 
 
 def read_document(path: Path, name: str = "") -> Json:
-    """Read and check a document. `name` is its path in a repository, which tells what kind it is."""
+    """Read and check a document. `name` is its path in a repository, if it is not there yet."""
     try:
         fields = jsontext.parse_object(path.read_bytes())
     except OSError as error:
@@ -34,7 +35,7 @@ def read_document(path: Path, name: str = "") -> Json:
         raise RepositoryDamaged(f"{path} is damaged: it is not a JSON object.")
     version, checksum = fields.get("format"), fields.pop("checksum", None)
     # One flipped bit makes a 1 into a 3, and that must not lock the user out of the whole repository.
-    newest = _NEWEST_FORMATS.get(name.partition("/")[0], 1)
+    newest = _newest_format(name or path.as_posix())
     in_known_formats = (_checksum(fields | {"format": known}) for known in range(1, newest + 1))
     if isinstance(version, int) and version > newest and checksum not in in_known_formats:
         raise NewerFormat(path, version, newest)
@@ -54,6 +55,10 @@ def read_record(kind: type[Record], path: Path) -> Record:
         return records.decode(kind, read_document(path))
     except InvalidRecord as error:
         raise RepositoryDamaged(f"{path} is damaged: {error}.") from error
+
+
+def _newest_format(name: str) -> int:
+    return 2 if _IN_FORMAT_2.search(name) else 1
 
 
 def _quick_checksum(fields: Json) -> str:

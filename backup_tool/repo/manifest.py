@@ -237,8 +237,7 @@ class Manifest:
 
     def to_json(self) -> Json:
         fields: Json = records.encode(self)
-        # A reader of format 1 would take a partial snapshot for a whole one, and prune it.
-        return fields | {"created": to_iso(self.created), "format": 2 if self.is_partial else 1}
+        return fields | {"created": to_iso(self.created)}
 
     @classmethod
     def from_json(cls, fields: Json, seen: ToolRecords | None = None) -> Self:

@@ -4,6 +4,9 @@ from dataclasses import replace
 import pytest
 
 from backup_tool.system.machine import Machine
+from tests.support.first_release import first_release
+
+__all__ = ["first_release"]
 
 
 @pytest.fixture

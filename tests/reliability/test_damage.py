@@ -315,7 +315,7 @@ def test_a_flipped_bit_in_a_version_number_is_damage_and_locks_nobody_out(world,
     claude.chat("c")
     world.snapshot()
     manifest = world.repo / f"snapshots/{world.snapshot()['id']}.json"
-    flip(manifest, manifest.read_bytes().index(b"1,"), 2)
+    flip(manifest, manifest.read_bytes().index(b"2,"), 1)
     assert b'"format": 3' in manifest.read_bytes()
     assert world.json("verify", code=4)["problems"][0]["snapshots"] == [manifest.stem]
     claude.delete("c")

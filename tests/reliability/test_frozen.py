@@ -113,7 +113,7 @@ def test_a_newer_document_is_refused(world, pattern):
     shutil.copytree(FULL, world.repo)
     write(world.repo / "lock", "")
     path = min(world.repo.glob(pattern))
-    write_document(path, read_document(path) | {"format": 3 if "snapshots" in pattern else 2})
+    write_document(path, read_document(path) | {"format": 3})
     before = tree(world.repo)
     for command in (["verify"], ["chats"], ["tag", "add", "x", "--tool", "claude-code"]):
         assert_refused_as_newer(world, path.name, *command)

@@ -48,6 +48,6 @@ def test_a_frozen_manifest_is_written_back_with_every_field_unchanged(tmp_path):
     paths = list((Path(__file__).parents[2] / "fixtures").glob("*/snapshots/*.json"))
     assert paths
     for path in paths:
-        stored = read_document(path, "snapshots/")
-        write_document(tmp_path / path.name, Manifest.from_json(stored).to_json())
-        require_within(stored, read_document(tmp_path / path.name, "snapshots/"))
+        stored = read_document(path)
+        write_document(copy := tmp_path / "snapshots" / path.name, Manifest.from_json(stored).to_json())
+        require_within(stored | {"format": 2}, read_document(copy))

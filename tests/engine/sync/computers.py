@@ -1,8 +1,11 @@
 """Several computers that share a destination, and apps that go on with whatever chats they find on disk."""
 
 import json
+import os
 import re
+import time
 from itertools import count
+from unittest import mock
 from urllib.request import url2pathname
 
 from backup_tool import Chatbak
@@ -23,6 +26,8 @@ _SECONDS = count(1_780_000_000, 100)
 class Computer(World):
     """One home with its own repository. Each app below is an attribute, such as `claude`."""
 
+    clock, seconds = staticmethod(time.time), _SECONDS
+
     def __init__(self, folder, system):
         self.folder, self.system = folder / system, system
         self.home, self.repo = self.folder / HOMES[system], self.folder / "repo"
@@ -30,16 +35,25 @@ class Computer(World):
         self.project, self.processes = self.home / "code/shop", []
         self.any_layout = False
         self.project.mkdir(parents=True)
-        kinds = (Claude, Codex, Cursor, Gemini, OpenCode, Pi)
-        self.apps = {kind.__name__.lower(): kind(self) for kind in kinds}
+        self.apps = self.open_apps(self.project)
         vars(self).update(self.apps)
 
+    def open_apps(self, project):
+        """Return the apps by name, each ready to start chats in this project."""
+        kinds = (Claude, Codex, Cursor, Gemini, OpenCode, Pi)
+        return {kind.__name__.lower(): kind(self, project) for kind in kinds}
+
+    def machine(self):
+        facts = self.system, self.home, self.system, f"the {self.system} box", {}, self.any_layout
+        return Machine(*facts, clock=self.clock, processes=lambda: self.processes)
+
+    def variables(self):
+        """Return the environment variables under which chatbak starts here."""
+        return {}
+
     def api(self):
-        name = f"the {self.system} box"
-        machine = Machine(
-            self.system, self.home, self.system, name, {}, self.any_layout, processes=lambda: self.processes
-        )
-        return Chatbak(self.repo, config=self.config, cache=self.folder / "cache", machine=machine)
+        with mock.patch.dict(os.environ, self.variables()):
+            return Chatbak(self.repo, config=self.config, cache=self.folder / "cache", machine=self.machine())
 
     def sync(self, **options):
         return self.api().sync(self.destination, **{"encrypt": False} | options)
@@ -56,11 +70,11 @@ class Computer(World):
 class Claude:
     """Each app has these methods. `chats` gives the texts that it shows, by id."""
 
-    def __init__(self, computer):
-        self.files, self.project = ClaudeHome(computer.home), computer.project
+    def __init__(self, computer, project):
+        self.files, self.project, self.seconds = ClaudeHome(computer.home), project, computer.seconds
 
     def start(self, *texts, project=None):
-        self.files.clock = next(_SECONDS)
+        self.files.clock = next(self.seconds)
         return self.files.chat(id_of(texts[0]), *texts, project=str(project or self.project))
 
     def say(self, chat, *texts, after=None):
@@ -90,25 +104,25 @@ class Claude:
 
     def _open(self, chat):
         files, branch = self.files, self._branch(chat)
-        files.clock, files.paths[chat] = next(_SECONDS), self._path(chat)
+        files.clock, files.paths[chat] = next(self.seconds), self._path(chat)
         files.uuids[chat] = [record["uuid"] for record in branch]
         files.common[chat] = {"cwd": branch[0]["cwd"], "sessionId": chat}
         return files
 
 
 class Codex:
-    def __init__(self, computer):
-        self.files, self.project = CodexHome(computer.home), computer.project
+    def __init__(self, computer, project):
+        self.files, self.project, self.seconds = CodexHome(computer.home), project, computer.seconds
 
     def start(self, *texts, **meta):
-        self.files.clock = next(_SECONDS)
+        self.files.clock = next(self.seconds)
         chat = self.files.chat(texts[0], *texts, cwd=str(self.project), **meta)
         self.files.update(chat, cwd=str(self.project))
         return chat
 
     def say(self, chat, *texts):
         files, path = self.files, self._path(chat)
-        files.clock, files.paths[chat] = next(_SECONDS), path
+        files.clock, files.paths[chat] = next(self.seconds), path
         files.bases[path] = records_in(path)[0]["ordinal"]
         files.say(chat, *texts)
 
@@ -131,11 +145,12 @@ class Codex:
 
 
 class Cursor:
-    def __init__(self, computer):
-        self.files, self.project = CursorHome(computer.home, layout=computer.system), computer.project
+    def __init__(self, computer, project):
+        self.files = CursorHome(computer.home, layout=computer.system)
+        self.project, self.seconds = project, computer.seconds
 
     def start(self, *texts):
-        self.files.clock = next(_SECONDS) * 1000
+        self.files.clock = next(self.seconds) * 1000
         return self.files.chat(id_of(texts[0]), *texts, project=str(self.project))
 
     def say(self, chat, *texts, after=None):
@@ -169,13 +184,13 @@ class Cursor:
         root = {name: head[name] for name in ("name", "createdAt", "workspaceIdentifier")}
         state = {"messages": self._messages(chat), "project": self.project_of(chat), "root": root}
         self.files.chats[chat] = state | {"listed": True, "transcript": True, "chunked": False}
-        self.files.clock = next(_SECONDS) * 1000
+        self.files.clock = next(self.seconds) * 1000
         return self.files
 
 
 class Gemini:
-    def __init__(self, computer):
-        self.files = GeminiHome(computer.home, slug="shop", project=str(computer.project))
+    def __init__(self, computer, project):
+        self.files = GeminiHome(computer.home, slug=project.name, project=str(project))
 
     def start(self, *texts):
         return self.files.chat(texts[0], *texts)
@@ -201,17 +216,17 @@ class Gemini:
 
 
 class OpenCode:
-    def __init__(self, computer):
-        self.files, self.project = OpenCode2Home(computer.home), str(computer.project)
+    def __init__(self, computer, project):
+        self.files, self.project, self.seconds = OpenCode2Home(computer.home), str(project), computer.seconds
 
     def start(self, *texts):
-        self.files._times = count(next(_SECONDS) * 1000)
+        self.files._times = count(next(self.seconds) * 1000)
         chat = self.files.chat(id_of(texts[0]).replace("-", ""), *texts)
         sql(self.files.database, "UPDATE session_v2 SET directory = ? WHERE id = ?", self.project, chat)
         return chat
 
     def say(self, chat, *texts):
-        self.files._times = count(next(_SECONDS) * 1000)
+        self.files._times = count(next(self.seconds) * 1000)
         self.files.say(chat, *texts)
 
     def delete(self, chat):
@@ -230,9 +245,9 @@ class OpenCode:
 
 
 class Pi:
-    def __init__(self, computer):
+    def __init__(self, computer, project):
         self.files = PiHome(computer.home)
-        self.files.project = str(computer.project)
+        self.files.project = str(project)
         self.say, self.delete = self.files.say, self.files.delete
 
     def start(self, *texts):

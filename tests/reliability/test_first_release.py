@@ -1,0 +1,50 @@
+"""The real release 0.1.0 refuses a repository that this version has written to, and so cannot harm it."""
+
+import shutil
+
+import pytest
+
+from tests.engine.sync.computers import Computer
+from tests.support.world import tree
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def computer(tmp_path, first_release):
+    computer = Computer(tmp_path.resolve(), "linux")
+    computer.cursor.start("one", "two")
+    assert not first_release(computer, "snapshot")
+    return computer
+
+
+def restore_from_the_image(computer):
+    computer.cursor.files.database.unlink()
+    assert computer.api().restore().applied
+
+
+def erase_a_chat_that_no_snapshot_has(computer):
+    computer.api().erase([computer.cursor.start("three", "four")])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [lambda computer: computer.api().snapshot(), restore_from_the_image, erase_a_chat_that_no_snapshot_has],
+    ids=["snapshot", "restore", "erase"],
+)
+def test_it_neither_prunes_nor_undoes_nor_stores(computer, first_release, monkeypatch, write):
+    monkeypatch.setattr("backup_tool.engine.restore.saved_images.SMALLEST_IMAGE", 0)
+    write(computer)
+    before = tree(computer.repo), tree(computer.home)
+    for method in ("prune", "undo", "snapshot"):
+        assert first_release(computer, method) == "newer-format"
+    assert (tree(computer.repo), tree(computer.home)) == before
+
+
+def test_it_pulls_no_journal_that_it_could_not_undo(computer, first_release, monkeypatch):
+    monkeypatch.setattr("backup_tool.engine.restore.saved_images.SMALLEST_IMAGE", 0)
+    restore_from_the_image(computer)
+    computer.api().push(computer.destination, encrypt=False)
+    shutil.rmtree(computer.repo)
+    assert first_release(computer, "pull", destination=computer.destination) == "newer-format"
+    assert not list(computer.repo.glob("undo/????????????????.json"))
