@@ -146,7 +146,7 @@ class Repository:
     def replaced_documents(self) -> set[str]:
         """Return the names of the documents that `erase` has rewritten, whether or not they are here."""
         if self.document_names("erasures"):
-            for folder in ("undo", "labels"):
+            for folder in ("undo", "labels", "matches"):
                 self.documents(folder)
         return self._replaced
 

@@ -1,7 +1,31 @@
 """Looks for planted text in all that chatbak has written, also where no snapshot refers to it."""
 
+from contextlib import suppress
+
+import zstandard
+
 from backup_tool.repo.frames import packs_in, unpack_copy
 from backup_tool.repo.pack import read_frames
+from tests.support.world import dump, tree
+
+SQLITE, ZSTD = b"SQLite format 3", b"\x28\xb5\x2f\xfd"
+
+
+def everything_in(folder, without=()):
+    """The bytes of every file and of every cell, unpacked where they are zstd."""
+    pieces = []
+    for name, data in tree(folder).items():
+        if folder / name in without:
+            continue
+        if data.startswith(SQLITE):
+            rows = (row for table in dump(folder / name).values() for row in table)
+            pieces += [cell for row in rows for cell in row if isinstance(cell, bytes)]
+        elif not name.endswith(("-wal", "-shm")):
+            pieces.append(data)
+    for piece in [piece for piece in pieces if piece.startswith(ZSTD)]:
+        with suppress(zstandard.ZstdError):
+            pieces.append(zstandard.ZstdDecompressor().decompressobj().decompress(piece))
+    return b"\n".join(pieces)
 
 
 def written_bytes(world):

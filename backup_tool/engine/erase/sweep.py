@@ -14,6 +14,7 @@ from backup_tool.engine.erase.job import Job, SweepResult
 from backup_tool.engine.erase.journals import JournalEraser
 from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
 from backup_tool.engine.erase.snapshots import SnapshotEraser
+from backup_tool.engine.history import matches
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
@@ -96,6 +97,7 @@ class Sweep:
             self._replace_documents(manifests)
             has_failed = bool(self._result.not_erased)
             self._replace_labels()
+            self._replace_matches()
             repository.remove_replaced()
             repository.read_again()
             is_zeroed = self._zero_unused_data()
@@ -179,6 +181,23 @@ class Sweep:
             kept = jsontext.loads(self.secrets.record(jsontext.dumps(kept)))
             if kept != fields["chats"]:
                 self._write_replacement("labels", path.stem, fields | {"chats": kept})
+
+    def _replace_matches(self) -> None:
+        """Take out the digests of the clones, and of their remotes, in which no stored chat is left."""
+        repository, tables = self._repository, SnapshotTables(self._repository)
+        documents = [
+            (path.stem, fields)
+            for path, fields in repository.documents(matches.FOLDER)
+            if fields.get("remotes") and self._covers(f"{matches.FOLDER}/{path.name}")
+        ]
+        if not documents:
+            return
+        projects = {c.project for m in repository.manifests for t in m.tools for c in tables.chats(m, t)}
+        needed = matches.digests_around(filter(None, projects))
+        for name, fields in documents:
+            kept = {folder: remote for folder, remote in fields["remotes"].items() if folder in needed}
+            if kept != fields["remotes"]:
+                self._write_replacement(matches.FOLDER, name, fields | {"remotes": kept})
 
     def _write_replacement(self, folder: str, name: str, fields: Json) -> None:
         self._repository.write_document(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, remembered_address
+from backup_tool.engine.offsite.link import Link, Receipt, remembered_address, scratch_for_transfers
 from backup_tool.engine.privacy.erasure_state import retired_files
 from backup_tool.errors import (
     BadUsage,
@@ -23,7 +23,6 @@ from backup_tool.errors import (
 from backup_tool.progress import Progress
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import pack_is_intact
-from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.repository import Repository, is_document_name, is_pack_name, new_id
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
@@ -211,11 +210,7 @@ def open_destination(context: Context, given: str | None, usual: str | None = No
         raise BadUsage(
             "No destination is remembered for this repository.", "Name a folder, or s3://bucket/prefix."
         )
-    scratch = folder_of_links(context) / "tmp"
-    durable.make_folders(scratch)
-    with locked(folder_of_links(context) / "lock", Access.WRITE):
-        for leftover in scratch.iterdir():
-            durable.discard(leftover)
+    with scratch_for_transfers(context) as scratch:
         link = Link.load(context, address)
         if address.startswith(S3_SCHEME):
             saved = link.settings if link else {}

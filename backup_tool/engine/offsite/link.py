@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -11,9 +11,11 @@ from typing import NamedTuple, Self
 from blake3 import blake3
 
 from backup_tool.engine.context import Context
-from backup_tool.errors import RepositoryDamaged
+from backup_tool.errors import RepositoryBusy, RepositoryDamaged
 from backup_tool.repo.documents import read_document, read_record, write_document, write_record
+from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.repository import Repository, new_id
+from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 
@@ -117,6 +119,24 @@ def remember(context: Context, address: str) -> None:
 
 def folder_of_links(context: Context) -> Path:
     return context.run_folder / "destinations"
+
+
+@contextmanager
+def scratch_for_transfers(context: Context) -> Iterator[Path]:
+    """Lock the notes, and yield an empty folder for the objects that are on their way."""
+    scratch = folder_of_links(context) / "tmp"
+    durable.make_folders(scratch)
+    with locked(folder_of_links(context) / "lock", Access.WRITE):
+        for leftover in scratch.iterdir():
+            durable.discard(leftover)
+        yield scratch
+
+
+def discard_leftovers(context: Context) -> None:
+    """Delete the copies of packs that a killed transfer left. One that is running has done so itself."""
+    if folder_of_links(context).is_dir():
+        with suppress(RepositoryBusy), scratch_for_transfers(context):
+            pass
 
 
 def _path(context: Context, address: str) -> Path:

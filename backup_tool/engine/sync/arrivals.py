@@ -12,9 +12,9 @@ from typing import Literal
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.compare import holds_all_of, restore_mode
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.matches import Matches
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.sync.folders import Folders
-from backup_tool.engine.sync.matches import Matches
 from backup_tool.engine.sync.past import Past, sizes_in
 from backup_tool.engine.sync.state import SyncState
 from backup_tool.engine.views.inventory import Inventory

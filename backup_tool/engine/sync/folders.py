@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.doctor.moved_projects import folders_in_home
+from backup_tool.engine.history.matches import Matches, digest
 from backup_tool.engine.restore.relink import relocation_for
-from backup_tool.engine.sync.matches import Matches, digest
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.places import below, is_uri, is_windows_path, names_in
 from backup_tool.model.relocation import Relocation

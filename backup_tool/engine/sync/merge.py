@@ -7,6 +7,7 @@ from dataclasses import replace
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import select_apps, with_companions
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.matches import Matches
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.journal import last_journal
 from backup_tool.engine.open_apps import OpenApp, processes_using
@@ -15,7 +16,6 @@ from backup_tool.engine.restore.relink import describe_move, plan_relink, take_r
 from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.sync.arrivals import Arrival, Arrivals, chats_elsewhere
 from backup_tool.engine.sync.folders import remotes_of
-from backup_tool.engine.sync.matches import Matches
 from backup_tool.engine.sync.state import Received, SyncState
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.inventory import Inventory

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.matches import Matches
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.link import Link, remembered_address
 from backup_tool.engine.sync.arrivals import Arrivals, chats_elsewhere
-from backup_tool.engine.sync.matches import Matches
 from backup_tool.engine.sync.state import SyncState
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.system.jsontext import Json

@@ -10,7 +10,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.history.naming import find_chat
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.erasures import describe_stranded, links_with_erased_text, only_at
-from backup_tool.engine.offsite.link import Link
+from backup_tool.engine.offsite.link import Link, discard_leftovers
 from backup_tool.engine.privacy.erasure_state import is_unfinished
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.left_out import NO_OUTLINE
@@ -85,6 +85,7 @@ def erase(
         return result
     if erasure := choice.erasure():
         exclusions.record(repository, erasure)
+    discard_leftovers(context)
     sweep = Sweep(context, repository, choice.secrets.values(), choice.folders)
     swept = sweep.run()
     result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
@@ -162,7 +163,9 @@ class _Choice:
     def _read_chats(self) -> list[Chat]:
         """Note the chats of every snapshot and of the disk, and return the latter."""
         history = self._history
-        for manifest in history.in_order_of_time():
+        # This host's come last. That another has a synced chat in its own folder does not mean that it moved.
+        own = history.context.machine.host_id
+        for manifest in sorted(history.in_order_of_time(), key=lambda each: each.host.id == own):
             self._note(history.inventory(manifest, APPS).chats.values())
         apps = ChatFilter(tuple(history.context.config.tools)).apps
         on_disk = list(Survey(history, apps, mention_not_understood=False).inventory.chats.values())

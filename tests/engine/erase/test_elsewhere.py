@@ -1,5 +1,6 @@
 """Erased text at a destination, and on other machines."""
 
+import os
 import shutil
 
 import pytest
@@ -151,3 +152,10 @@ def test_a_secret_that_was_cut_short_goes_on_a_machine_that_has_only_its_hash(wo
     record_erasure(world, secrets={"key": GITHUB.encode()})
     erase(world)
     assert holders(world, GITHUB[:-2]) == []
+
+
+def test_what_a_killed_push_left_goes_too(world, pushed):
+    (scratch,) = world.folder.glob("own-home/**/destinations/tmp")
+    leftover = shutil.copy(max(world.repo.glob("packs/*/*")), scratch)
+    erase(world, "private")
+    assert not os.path.exists(leftover)

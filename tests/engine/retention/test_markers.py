@@ -12,27 +12,9 @@ import pytest
 import zstandard
 
 from tests.contract.test_every_app import HOMES
+from tests.support.canaries import SQLITE, ZSTD, everything_in
 from tests.support.effort import SOAK
-from tests.support.world import dump, sql, tree, write
-
-SQLITE, ZSTD = b"SQLite format 3", b"\x28\xb5\x2f\xfd"
-
-
-def everything_in(folder, without=()):
-    """The bytes of every file and of every cell, unpacked where they are zstd."""
-    pieces = []
-    for name, data in tree(folder).items():
-        if folder / name in without:
-            continue
-        if data.startswith(SQLITE):
-            rows = (row for table in dump(folder / name).values() for row in table)
-            pieces += [cell for row in rows for cell in row if isinstance(cell, bytes)]
-        elif not name.endswith(("-wal", "-shm")):
-            pieces.append(data)
-    for piece in [piece for piece in pieces if piece.startswith(ZSTD)]:
-        with suppress(zstandard.ZstdError):
-            pieces.append(zstandard.ZstdDecompressor().decompressobj().decompress(piece))
-    return b"\n".join(pieces)
+from tests.support.world import sql, tree, write
 
 
 def saved(world, *ids):

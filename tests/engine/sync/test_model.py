@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from backup_tool.engine.sync.matches import Matches
+from backup_tool.engine.history.matches import Matches
 from backup_tool.engine.sync.past import Past
 from tests.engine.sync.computers import HOMES, Computer
 from tests.support.effort import chance_for

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from backup_tool.engine.sync.matches import Matches, digest
+from backup_tool.engine.history.matches import Matches, digest
 from backup_tool.engine.sync.state import SyncState
 from backup_tool.errors import NewerFormat
 from backup_tool.model.chat import ChatKey

@@ -1,6 +1,6 @@
 """What the machines tell each other so as to match projects and chats, in the documents of `matches/`.
 
-They hold only ids and digests, as the record of an erasure does, so `erase` leaves them.
+They hold only ids and digests. A digest confirms a guess, so `erase` takes out those that no chat needs.
 """
 
 import hashlib
@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from backup_tool.engine.views.relations import reachable
 from backup_tool.model.chat import Chat, ChatKey, copy_id
@@ -78,6 +79,12 @@ class Matches:
             self._repository.write_document(FOLDER, new_id(), records.encode(document, sort=True))
             known |= news
             self._untold = {}
+
+
+def digests_around(projects: Iterable[str]) -> set[str]:
+    """Return the digests under which `remotes` can have the clones that these projects are in."""
+    paths = (comparable_path(project).split("/") for project in projects)
+    return {digest(folder) for names in paths for folder in accumulate(names, "{}/{}".format)}
 
 
 def digest(text: str) -> str:

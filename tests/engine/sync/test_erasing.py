@@ -1,0 +1,39 @@
+"""Erasing a project that sync has spread over two computers."""
+
+import pytest
+
+from backup_tool.engine.history.matches import digest
+from backup_tool.model.places import comparable_path
+from tests.reliability.model.markers import traces_in
+from tests.support.world import tree
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_chat_has_not_moved_just_because_another_computer_has_it_elsewhere(laptop, desktop):
+    chat = laptop.claude.start("mark00001z", "an answer")
+    for computer in (laptop, desktop, desktop, laptop):
+        computer.sync()
+    laptop.claude.delete(chat)
+    assert [each.id for each in laptop.api().erase(projects=[str(laptop.project)]).chats] == [chat]
+    assert not traces_in(laptop.repo)
+
+
+def test_the_digests_of_its_clones_and_their_remote_go_too(laptop, desktop):
+    def digests(name):
+        folders = (comparable_path(str(computer.home / name)) for computer in (laptop, desktop))
+        return [digest(text).encode() for text in (*folders, f"example.com/{name}")]
+
+    for name in ("merger", "blog"):
+        desktop.clone(name, f"https://example.com/{name}")
+        laptop.claude.start(name, "an answer", project=laptop.clone(name, f"https://example.com/{name}"))
+    for computer in (laptop, desktop, desktop):
+        computer.sync()
+    laptop.api().erase(projects=[str(laptop.home / "merger")])
+    for computer in (laptop, desktop):
+        computer.sync()
+        computer.api().erase()
+        computer.sync()
+    for folder in (laptop.repo, desktop.repo, laptop.destination):
+        told = b"".join(data for name, data in tree(folder).items() if "matches/" in name)
+        assert [each in told for each in digests("merger") + digests("blog")] == [False] * 3 + [True] * 3
