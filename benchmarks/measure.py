@@ -40,7 +40,7 @@ class Program:
         self.env |= dict.fromkeys(("CHATBAK_REPO", "RESTIC_REPOSITORY", "BORG_REPO"), str(self.repo))
         self.env |= {"CHATBAK_HOME": str(home), "RESTIC_PASSWORD": "benchmark"}
 
-    def run(self, *args: object, cwd: Path | None = None) -> Figures:
+    def run(self, *args: object, cwd: Path | None = None, codes: tuple[int, ...] = (0,)) -> Figures:
         command, size = [*self._command, *map(str, args)], size_mb(self.repo)
         start = time.perf_counter()
         with (
@@ -56,7 +56,7 @@ class Program:
             finally:
                 ended.set()
             child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
+        if child.returncode not in codes:
             sys.exit(f"{' '.join(command)} exited with {child.returncode}")
         peak = max(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), together.result()) / 1e6
         return Figures(seconds, usage.ru_utime + usage.ru_stime, peak, size_mb(self.repo) - size, output)

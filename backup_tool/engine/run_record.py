@@ -3,7 +3,7 @@
 The record is kept outside the repository, which may be the very thing that is missing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -75,18 +75,19 @@ class RunRecord:
         names = {app.name for app in select_apps(tools or context.config.tools)}
         return min((time for tool, time in self.successes.items() if tool in names), default=0) or None
 
-    def with_snapshot(self, manifest: Manifest) -> Self:
-        successes, unreadable = dict(self.successes), dict(self.unreadable)
-        for tool, record in manifest.tools.items():
-            successes.setdefault(tool, 0)
-            if record.files:
-                successes[tool] = manifest.created
-                unreadable[tool] = [
-                    str(Path(manifest.host.home, root.key, path))
-                    for root in record.roots
-                    for path in root.unread
-                    if path not in root.links
-                ]
+    def with_snapshots(self, manifests: Sequence[Manifest]) -> Self:
+        """Return this record after some snapshots, which must come oldest first."""
+        successes = {tool: 0 for manifest in manifests for tool in manifest.tools} | self.successes
+        unreadable = dict(self.unreadable)
+        newest = {tool: each for each in manifests for tool, record in each.tools.items() if record.files}
+        for tool, manifest in newest.items():
+            successes[tool] = manifest.created
+            unreadable[tool] = [
+                str(Path(manifest.host.home, root.key, path))
+                for root in manifest.tools[tool].roots
+                for path in root.unread
+                if path not in root.links
+            ]
         return replace(self, successes=successes, unreadable=unreadable)
 
 
@@ -98,7 +99,7 @@ def note_snapshot(context: Context, manifest: Manifest, looked_for: Iterable[App
     # An app that only an earlier repository at this path had would keep a full snapshot due for ever.
     gone = {app.name for app in looked_for} - manifest.tools.keys()
     successes = {tool: time for tool, time in record.successes.items() if tool not in gone}
-    replace(record, successes=successes, failure=None).with_snapshot(manifest).save(context)
+    replace(record, successes=successes, failure=None).with_snapshots([manifest]).save(context)
 
 
 def note_verification(context: Context, verification: "Verification") -> None:

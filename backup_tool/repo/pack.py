@@ -85,7 +85,7 @@ def _trailer(frames: list[Frame], chunks: bytes) -> bytes:
 
 def read_frames(path: Path) -> tuple[list[Frame], bool]:
     """Return the frames of a pack, and whether its table of contents was intact."""
-    with path.open("rb") as file:
+    with open(path, "rb", buffering=0) as file:  # a buffer would cost as much as the two small reads
         table = _read_table(file, chunks=False)
         if table is None:
             return list(_scan(file, path)), False

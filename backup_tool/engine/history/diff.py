@@ -7,7 +7,8 @@ from typing import Literal, get_args
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import Kind, Verdict, fate_of, holds_all_of, vanished
 from backup_tool.engine.history.filters import ChatFilter
-from backup_tool.engine.history.history import History, regular_snapshots
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.snapshot_names import regular_snapshots
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import ChatVersion, SavedChat
 from backup_tool.engine.views.inventory import NOW, CrossAppCopies, Inventory

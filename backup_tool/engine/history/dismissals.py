@@ -53,9 +53,9 @@ class Dismissals:
         origin = manifest.origin
         return {key for key, reach in self._dismissed[manifest.host.id].items() if reach.covers(origin)}
 
-    def state_on(self, host_id: str) -> list[object]:
-        """Return a value that changes whenever `hides` may give another answer."""
-        return [*sorted(self._dismissed[host_id].items())]
+    def state_on(self, host_id: str) -> list[tuple[ChatKey, object]]:
+        """Return each dismissed chat with a value that changes whenever `hides` may answer otherwise."""
+        return list(self._dismissed[host_id].items())
 
     def through(self, host_id: str) -> dict[ChatKey, int]:
         """Return the sequence number of the last snapshot that each chat's dismissal covers."""

@@ -5,32 +5,31 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
+from backup_tool.engine.history.catalogues import Catalogues
 from backup_tool.engine.history.dismissals import Dismissals
-from backup_tool.engine.history.good_copies import GoodCopies, GoodCopiesCache
+from backup_tool.engine.history.good_copies import GoodCopies
+from backup_tool.engine.history.good_copies_cache import GoodCopiesCache
+from backup_tool.engine.history.snapshot_names import LIST_HINT, is_called, of_host, pick
 from backup_tool.engine.history.versions import SavedChat
-from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.catalogue import outline_blob
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.engine.views.old_outlines import OutlineMeasurer
-from backup_tool.engine.views.stored import SnapshotTables, StoredFile, store_of, with_files_of
-from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
+from backup_tool.engine.views.stored import StoredFile, store_of, with_files_of
+from backup_tool.errors import NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import View
-from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord, distinct_records
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord, distinct_records
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
-
-_LIST_HINT = "`chatbak snapshots` lists them."
 
 
 @dataclass(frozen=True)
@@ -96,6 +95,10 @@ class History:
         """The ignored projects, and the erased chats and secrets."""
         return Withheld.of(self.context, self._repository) if self._withheld is None else self._withheld
 
+    @cached_property
+    def _catalogues(self) -> Catalogues:
+        return Catalogues(self.context, self.repository, self.withheld, self.passed_over)
+
     def with_nothing_withheld(self) -> "History":
         """Return the same snapshots with the ignored and erased chats shown."""
         return History(self.context, self._repository, Withheld())
@@ -104,7 +107,7 @@ class History:
         """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
         for manifest in self.manifests:
             with suppress(RepositoryDamaged):
-                yield from self._chats(manifest, tool, only_changed=True)
+                yield from self._catalogues.chats(manifest, tool, only_changed=True)
 
     def require_snapshots(self) -> None:
         if self.manifests:
@@ -112,7 +115,7 @@ class History:
         if self._whole:
             raise NotFound(
                 "The repository has snapshots of several hosts, but none of this one.",
-                f"Name one, as in `HOST:latest`. {_LIST_HINT}",
+                f"Name one, as in `HOST:latest`. {LIST_HINT}",
             )
         raise NotFound("There is no snapshot yet.", "Run `chatbak snapshot`.")
 
@@ -123,11 +126,11 @@ class History:
         """
         host, _, rest = name.partition(":")
         if rest and parse_period(name) is None:
-            return _pick(rest, self.of_host(host))
+            return pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
             candidates = [*self._whole, *self.reduced]
-            if any(_is_called(name, manifest) for manifest in candidates):
-                found = _pick(name, candidates)
+            if any(is_called(name, manifest) for manifest in candidates):
+                found = pick(name, candidates)
                 if found.is_reduced:
                     self.context.progress.notice(
                         f"Snapshot {found.short_id} is partial: it holds text that prune kept, but no whole "
@@ -136,7 +139,7 @@ class History:
                 return found
         else:
             self.require_snapshots()
-        return _pick(name, self.manifests)
+        return pick(name, self.manifests)
 
     def find_to_restore(self, name: str) -> Manifest:
         """Work like `find`, with a notice if `latest` is not the newest that is saved."""
@@ -162,7 +165,7 @@ class History:
         if last.is_reduced:
             return [last]
         same_host = [manifest for manifest in self._whole if manifest.host.id == last.host.id]
-        return same_host[: same_host.index(last) + 1]
+        return same_host[: [manifest.id for manifest in same_host].index(last.id) + 1]
 
     def inventory(self, manifest: Manifest, tools: Collection[str], *, every_chat: bool = False) -> Inventory:
         """Return these tools' chats in a snapshot. A damaged list is left out, with a notice.
@@ -170,13 +173,7 @@ class History:
         A quick snapshot answers only for the chats that it saw change, but has the files of `every_chat`.
         So it answers for all if the manifest that saw them change may be damaged.
         """
-        every_chat = every_chat or bool(self._repository and self._repository.damaged_documents)
-        inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
-        inventory.may_lack_chats = manifest.is_imported or manifest.is_quick
-        for tool in manifest.tools:
-            if tool in tools:
-                self._add_chats(inventory, manifest, tool, only_changed=manifest.is_quick and not every_chat)
-        return inventory
+        return self._catalogues.inventory(manifest, tools, every_chat=every_chat)
 
     def as_last_seen(self, manifests: list[Manifest], tools: Collection[str]) -> Inventory:
         """Return each tool's chats as the last of these snapshots to have its files found them on disk."""
@@ -184,25 +181,8 @@ class History:
         inventory = Inventory(newest.created, newest.host.home, Excludes(newest.excludes))
         for tool in tools:
             for manifest in with_files_of(tool, (m for m in manifests if not m.is_imported))[-1:]:
-                self._add_chats(inventory, manifest, tool, only_changed=False)
+                self._catalogues.add_chats(inventory, manifest, tool, only_changed=False)
         return inventory
-
-    def _add_chats(self, inventory: Inventory, manifest: Manifest, tool: str, *, only_changed: bool) -> None:
-        record = manifest.tools[tool]
-        if record.catalogue is None:
-            return
-        try:
-            chats = self._chats(manifest, tool, only_changed=only_changed)
-            # A subagent is hidden with its parent, which may not have changed.
-            family = (
-                self._chats(manifest, tool) if only_changed and self.withheld.has_chats_in(tool) else chats
-            )
-        except RepositoryDamaged as error:
-            self._report(manifest, error)
-            return
-        inventory.add(tool, record.roots, chats, self.withheld.hidden_in(tool, family, are_current=False))
-        if record.ignored:
-            inventory.ignored[tool] = Projects(digests=record.ignored, any_case=manifest.host.os != "linux")
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, SavedChat]:
         """Return a snapshot's chats. For a store that it could not see, take the last snapshot that could."""
@@ -213,7 +193,7 @@ class History:
         while start > 0 and not (
             not manifests[start].is_quick
             and _saw_as_much(manifests[start], manifests[:start])
-            and self._has_intact_lists(manifests[start], tools)
+            and self._catalogues.has_intact_lists(manifests[start], tools)
         ):
             start -= 1
         known: dict[ChatKey, SavedChat] = {}
@@ -243,23 +223,17 @@ class History:
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.
         """
-        cache = self._cache_of_good_copies(manifests, tools, dismissed=dismissed)
-        copies = cache.load(len(manifests), self._chats_at) if cache else GoodCopies()
-        for manifest in manifests[copies.count :]:
-            hidden = () if dismissed else self.dismissals.hidden_in(manifest)
-            copies.add(self.inventory(manifest, tools), manifest, hidden)
-            if cache and copies.count == cache.due_at and not self._has_met_damage:
-                cache.save(copies, self._starts_of_chats)
+        dismissals = Dismissals(None) if dismissed else self.dismissals
+        cache = self._cache_of_good_copies(manifests, tools, dismissals)
+        copies = (
+            self._catalogues.good_copies(manifests, tools, dismissals, cache) if manifests else GoodCopies()
+        )
         for version in copies.rewound:
             on_rewind(version)
-        return copies.versions
-
-    @property
-    def _has_met_damage(self) -> bool:
-        return bool(self.passed_over) or self.repository.reader.has_met_damage
+        return copies.versions()
 
     def _cache_of_good_copies(
-        self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool
+        self, manifests: list[Manifest], tools: Collection[str], dismissals: Dismissals
     ) -> GoodCopiesCache | None:
         """Return the cache, if these are the first of the snapshots that commands go by."""
         if (
@@ -269,13 +243,14 @@ class History:
         ):
             return None
         known = sorted(set(tools).intersection(chain.from_iterable(m.tools for m in self.manifests)))
-        decisions = [] if dismissed else self.dismissals.state_on(manifests[0].host.id)
         withheld = [sorted(self.withheld.ids_in(tool)) for tool in known if self.withheld.has_chats_in(tool)]
-        kind = manifests[0].host.id, known, not decisions, not self.withheld
+        kind = manifests[0].host.id, known, not self.withheld
         name = xxh3_64_hexdigest(ascii(kind).encode())
         readers = [APPS[tool].reader_version for tool in known if tool in APPS]
-        rules = known, readers, decisions, self.withheld.name, withheld
-        return GoodCopiesCache(self.repository.cache / f"good-copies-{name}.json", self.manifests, rules)
+        rules = known, readers, self.withheld.name, withheld
+        return GoodCopiesCache(
+            self.repository.cache / f"good-copies-{name}", self.manifests, rules, dismissals
+        )
 
     def baseline(self, app: App, *, quick: bool = False) -> Baseline:
         """Return what this host's last snapshot of an app knew, as far as it can still be relied on.
@@ -293,10 +268,12 @@ class History:
         try:
             files = {store_of(entry): entry for entry in self.repository.files(record)}
             if record.catalogue and record.reader == app.reader_version:
-                chats = {c.id: c for c in self._chats(manifest, app.name) if reader.has(outline_blob(c))}
+                chats = {
+                    c.id: c for c in self._catalogues.chats(manifest, app.name) if reader.has(outline_blob(c))
+                }
                 is_whole = len(chats) == record.chats and not any(root.unread for root in record.roots)
         except RepositoryDamaged as error:
-            self._report(manifest, error)
+            self._catalogues.report(manifest, error)
         has_same_rules = record.withheld == self.withheld.name
         if not has_same_rules:  # even an unchanged database must now be stored with other rows
             files |= {store: replace(entry, stamp=None) for store, entry in files.items() if entry.health}
@@ -325,63 +302,9 @@ class History:
                 return StoredFile.of(entry)
         return None
 
-    def _has_intact_lists(self, manifest: Manifest, tools: Collection[str]) -> bool:
-        catalogues = (record.catalogue for tool, record in manifest.tools.items() if tool in tools)
-        try:
-            for catalogue in filter(None, catalogues):
-                self.repository.reader.check(catalogue)
-        except RepositoryDamaged:
-            return False
-        return True
-
-    def _chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
-        read = self._tables.changed_chats if only_changed else self._tables.chats
-        return read(manifest, tool, partial(self._adapt, manifest))
-
-    def _chats_at(self, manifest: Manifest, tool: str, starts: Collection[int]) -> dict[int, Chat]:
-        return self._tables.chats_at(manifest, tool, starts, partial(self._adapt, manifest))
-
-    def _starts_of_chats(self, manifest: Manifest, tool: str) -> dict[str, int]:
-        return self._tables.starts_of_chats(manifest, tool, partial(self._adapt, manifest))
-
-    def _adapt(self, manifest: Manifest, chat: Chat) -> Chat:
-        """Give a stored chat's outline the sizes that today's comparisons need."""
-        is_current = chat.tool in APPS and manifest.tools[chat.tool].reader == APPS[chat.tool].reader_version
-        if manifest.is_imported or not is_current:
-            chat = self._measurer.with_sizes(manifest, chat)
-        if self.withheld.exclusions.has_secrets:
-            sizes = partial(self._measurer.masked_sizes, manifest, chat, self.withheld.masked_text)
-            chat = replace(chat, outline=replace(chat.outline, masked_sizes=sizes))
-        return chat
-
-    @cached_property
-    def _tables(self) -> SnapshotTables:
-        return SnapshotTables(self.repository)
-
-    @cached_property
-    def _measurer(self) -> OutlineMeasurer:
-        return OutlineMeasurer(self.repository, self.context.cache_path / "old outlines")
-
-    def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
-        if manifest.id not in self.passed_over:
-            self.passed_over.add(manifest.id)
-            self.context.progress.notice(
-                f"Snapshot {manifest.short_id} is passed over. {error.message_and_hint}"
-            )
-
     def of_host(self, name: str, *, prefer_other: bool = False) -> list[Manifest]:
         """Return the snapshots of the host with this name or prefix of its id."""
-        hosts = {m.host.id: m.host for m in self._whole}.values()
-        matches = [host for host in hosts if host.name.lower() == name.lower()]
-        matches = matches or [host for host in hosts if name and host.id.startswith(name.lower())]
-        if len(matches) > 1 and prefer_other:  # a new computer often gets the name of the old one
-            matches = [host for host in matches if host.id != self.context.machine.host_id]
-        if len(matches) > 1:
-            choices = ", ".join(f"{host.id[:8]} ({host.home})" for host in matches)
-            raise Ambiguous(f"Several hosts are called {name}.", f"Use one of their ids: {choices}.")
-        if not matches:
-            raise NotFound(f"No snapshot is from a host called {name}.", _LIST_HINT)
-        return [manifest for manifest in self._whole if manifest.host.id == matches[0].id]
+        return of_host(name, self._whole, self.context.machine.host_id if prefer_other else None)
 
 
 def _saw_as_much(manifest: Manifest, earlier: list[Manifest]) -> bool:
@@ -407,39 +330,3 @@ def _present_roots(manifests: list[Manifest]) -> set[tuple[str, str]]:
 
 def _ignored_by(manifest: Manifest) -> set[str]:
     return {project for record in manifest.tools.values() for project in record.ignored}
-
-
-def regular_snapshots(manifests: list[Manifest]) -> list[Manifest]:
-    """Return the snapshots that `latest` and dates count among.
-
-    Imports, quick and safety snapshots count only where there are no others.
-    """
-    return [
-        m for m in manifests if not (m.is_imported or m.is_quick or m.reason == BEFORE_EXACT)
-    ] or manifests
-
-
-def _is_called(prefix: str, manifest: Manifest) -> bool:
-    return any(each.startswith(prefix.lower()) for each in manifest.ids)
-
-
-def _pick(name: str, candidates: list[Manifest]) -> Manifest:
-    manifests = regular_snapshots(candidates)
-    if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
-        back = int(match[1] or 0)
-        if back >= len(manifests):
-            raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
-        return manifests[-1 - back]
-    matches = [manifest for manifest in candidates if name and _is_called(name, manifest)]
-    if len(matches) > 1:
-        raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
-    if matches:
-        return matches[0]
-    if (period := parse_period(name)) is not None:
-        if earlier := [manifest for manifest in manifests if manifest.created <= period[1]]:
-            return earlier[-1]
-        raise NotFound(f"No snapshot was taken on or before {name}.", _LIST_HINT)
-    raise NotFound(
-        f"There is no snapshot {name}.",
-        f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT} For a chat, use --chat.",
-    )

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from backup_tool.config import Policy
-from backup_tool.engine.history.history import regular_snapshots
+from backup_tool.engine.history.snapshot_names import regular_snapshots
 from backup_tool.engine.views.stored import with_files_of
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.times import DAY_MS

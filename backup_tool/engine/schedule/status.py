@@ -31,8 +31,9 @@ from backup_tool.engine.views.not_understood import (
     of_new_kinds,
     recorded_in,
 )
-from backup_tool.engine.views.stored import SnapshotTables
+from backup_tool.engine.views.stored import SnapshotTables, store_of
 from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed, explained
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -282,9 +283,7 @@ def _verdict(state: Status | Glance) -> str:
 def _with_snapshots(result: Status, history: History) -> Status:
     repository, since = history.repository, history.context.machine.now_ms() - GROWTH_DAYS * DAY_MS
     snapshots = [manifest for manifest in history.own if not (manifest.is_imported or manifest.is_quick)]
-    record = replace(result.record, successes={})  # the repository knows better than the record
-    for manifest in snapshots:
-        record = record.with_snapshot(manifest)
+    record = replace(result.record, successes={}).with_snapshots(snapshots)  # the repository knows better
     broken_packs = (f"{path} is damaged." for path in repository.reader.frames.broken_packs)
     damage = (*repository.damaged_documents.values(), *broken_packs)
     return replace(
@@ -383,12 +382,15 @@ def _apps_without_a_trigger(context: Context, status: ScheduleStatus, record: Ru
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
     """Count the losses with a copy whose data is there, as far as is known without reading it."""
     count, tables = 0, SnapshotTables(repository)
-    sources = {(loss.snapshot.id, loss.chat.tool): loss.snapshot for loss in losses if loss.snapshot}
-    for (_, tool), manifest in sources.items():
+    by_file_list: dict[object, tuple[Manifest, list[Chat]]] = {}
+    for loss in losses:
+        if loss.snapshot:
+            file_list = loss.chat.tool, loss.snapshot.tools[loss.chat.tool].files
+            by_file_list.setdefault(file_list, (loss.snapshot, []))[1].append(loss.chat)
+    for manifest, own in by_file_list.values():
         with suppress(RepositoryDamaged):
-            own = [loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool]
             stores = {chat.store for chat in own}
-            entries = (entry for entry in tables.files(manifest, tool) if (entry.root, entry.path) in stores)
-            intact = {(entry.root, entry.path) for entry in entries if repository.reader.has(entry.blob)}
+            entries = (entry for entry in tables.files(manifest, own[0].tool) if store_of(entry) in stores)
+            intact = {store_of(entry) for entry in entries if repository.reader.has(entry.blob)}
             count += sum(chat.store in intact and not chat.store_corrupt for chat in own)
     return count

@@ -111,13 +111,20 @@ class SnapshotTables:
 
     def files(self, manifest: Manifest, tool: str) -> list[FileEntry]:
         table = manifest.tools[tool].files if tool in manifest.tools else None
-        return self._read(table, (manifest.host.id, tool, "files"), partial(records.decode, FileEntry))
+        series = (manifest.host.id, tool, "files")
+        return list(self._read(table, series, partial(records.decode, FileEntry)).values())
 
     def files_by_store(self, manifest: Manifest, tool: str) -> dict[Store, FileEntry]:
         return {store_of(entry): entry for entry in self.files(manifest, tool)}
 
     def chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat] = lambda c: c) -> list[Chat]:
         """Return a tool's chats in a snapshot. `adapt` converts each one that has to be parsed."""
+        return list(self.chats_by_line(manifest, tool, adapt).values())
+
+    def chats_by_line(
+        self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat]
+    ) -> dict[bytes, Chat]:
+        """Work like `chats`, with each one under its line of the catalogue, less the line's end."""
         table = manifest.tools[tool].catalogue if tool in manifest.tools else None
         series = (manifest.host.id, tool, "chats")
         return self._read(table, series, lambda record: adapt(load_chat(record, self._reader)))
@@ -134,12 +141,11 @@ class SnapshotTables:
 
     def starts_of_chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat]) -> dict[str, int]:
         """Return where each chat's line starts in the catalogue, by the chat's id."""
-        self.chats(manifest, tool, adapt)
-        known, table = self._last_lines[manifest.host.id, tool, "chats"], manifest.tools[tool].catalogue
+        known, table = self.chats_by_line(manifest, tool, adapt), manifest.tools[tool].catalogue
         assert table
         starts, position = {}, 0
         for line in self._reader.lines(table):
-            starts[known[line].id] = position
+            starts[known[line.removesuffix(b"\n")].id] = position
             position += len(line)
         return starts
 
@@ -153,7 +159,7 @@ class SnapshotTables:
         with self._reader.open(table, buffer=_A_FEW_LINES) as stream:
             for start in sorted(starts):
                 stream.seek(start)
-                if (line := stream.readline()) not in known:
+                if (line := stream.readline().removesuffix(b"\n")) not in known:
                     known[line] = adapt(load_chat(jsontext.loads(line), self._reader))
                 chats[start] = known[line]
         return chats
@@ -165,13 +171,16 @@ class SnapshotTables:
             yield from (entry.blob for entry in self.files(manifest, tool))
             yield from map(outline_blob, self.chats(manifest, tool))
 
-    def _read(self, table: Blob | None, series: tuple[str, str, str], parse: Callable[[Any], _T]) -> list[_T]:
+    def _read(
+        self, table: Blob | None, series: tuple[str, str, str], parse: Callable[[Any], _T]
+    ) -> dict[bytes, _T]:
         if table is None:
-            return []
+            return {}
         last = self._last_lines.get(series, {})
-        lines = {line: last.get(line) or parse(jsontext.loads(line)) for line in self._reader.lines(table)}
+        texts = filter(None, self._reader.read(table).split(b"\n"))
+        lines = {line: last.get(line) or parse(jsontext.loads(line)) for line in texts}
         self._last_lines[series] = lines
-        return list(lines.values())
+        return lines
 
 
 def with_files_of(tool: str, manifests: Iterable[Manifest]) -> list[Manifest]:
