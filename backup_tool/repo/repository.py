@@ -17,6 +17,7 @@ from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
 from backup_tool.repo.ledger import ExpectedDocuments
 from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord, ToolRecords
+from backup_tool.repo.manifest_cache import ManifestCache
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable, records
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _IDENTITY = "chatbak.json"
-_BAD_FRAMES = "bad-frames.json"
+_BAD_FRAMES, _MANIFESTS = "bad-frames.json", "manifests"
 DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures", "matches")
 _OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *DOCUMENT_FOLDERS}
 DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
@@ -60,7 +61,7 @@ class Repository:
     It is valid only while its lock is held, so get one from `open`.
     """
 
-    def __init__(self, path: Path, caches: Path) -> None:
+    def __init__(self, path: Path, caches: Path, access: Access) -> None:
         self.path = path
         self.staging = path / "tmp"
         self.damaged_documents: dict[Path, str] = {}
@@ -72,8 +73,12 @@ class Repository:
         self.id = identity
         self._replaced: set[str] = set()
         self.cache = caches / re.sub(r"\W", "", identity)
+        # Whatever deletes data goes by the manifests alone, and may be erasing words that their cache has.
+        cached = None if access is Access.EXCLUSIVE else self.cache / _MANIFESTS
+        if cached is None:
+            durable.discard(self.cache / _MANIFESTS)
         # Manifests are listed before packs, so that one committed in between is never half seen.
-        self.manifests = self._read_manifests()
+        self.manifests = self._read_manifests(ManifestCache(cached))
 
     @staticmethod
     def exists(path: Path) -> bool:
@@ -95,7 +100,7 @@ class Repository:
             if not cls.exists(path):
                 durable.make_folders(path / "tmp")
                 write_document(path / _IDENTITY, {"id": new_id()}, path / "tmp")
-            repository = cls(path, caches)
+            repository = cls(path, caches, access)
             if access is not Access.READ:
                 repository._clear_staging()
                 repository._repair()
@@ -166,7 +171,7 @@ class Repository:
     def read_again(self) -> None:
         """Pick up the documents and packs that were added or removed since this was opened."""
         self.damaged_documents = {p: why for p, why in self.damaged_documents.items() if p.name == _IDENTITY}
-        self.manifests = self._read_manifests()
+        self.manifests = self._read_manifests(ManifestCache(None))
         with suppress(AttributeError):  # it was never used
             del self.reader
 
@@ -229,30 +234,37 @@ class Repository:
 
         Of those that `erase` made from one document, only the one that was rewritten most often counts.
         """
-        return self._documents(folder, lambda fields: fields)
+        current = self._documents(folder, lambda name: self._read_document(folder, name))
+        return iter([(self.path / folder / f"{name}.json", fields) for name, fields in current])
 
-    def _documents(self, folder: str, convert: Callable[[Json], _T]) -> Iterator[tuple[Path, _T]]:
-        """Convert each document as it is read, since thousands of parsed ones would fill the memory."""
-        versions: defaultdict[str, list[tuple[list[str], Path, _T]]] = defaultdict(list)
-        for path in _documents_in(self.path / folder):
+    def _read_document(self, folder: str, name: str) -> tuple[list[str], Json]:
+        """Return the names that a document had before, and its fields."""
+        fields = read_document(self.path / folder / f"{name}.json", f"{folder}/{name}.json")
+        earlier = fields.get("replaces")
+        return list(map(str, earlier)) if isinstance(earlier, list) else [], fields
+
+    def _documents(
+        self, folder: str, read: Callable[[str], tuple[list[str], _T]]
+    ) -> Iterator[tuple[str, _T]]:
+        """Yield the name and content of each document that counts. `read` works like `_read_document`."""
+        versions: defaultdict[str, list[tuple[list[str], _T]]] = defaultdict(list)
+        for name in self.document_names(folder):
             try:
-                fields = read_document(path, f"{folder}/{path.name}")
+                earlier, content = read(name)
             except RepositoryDamaged as error:
-                self.damaged_documents[path] = error.message
+                self.damaged_documents[self.path / folder / f"{name}.json"] = error.message
                 continue
-            earlier = fields.get("replaces")
-            ids = [*map(str, earlier if isinstance(earlier, list) else ()), path.stem]
-            versions[ids[0]].append((ids, path, convert(fields)))
-        current = []
+            ids = [*earlier, name]
+            versions[ids[0]].append((ids, content))
         for _, found in sorted(versions.items()):
-            _, path, content = max(found, key=lambda version: (len(version[0]), version[0]))
-            current.append((path, content))
-            names = (f"{folder}/{name}.json" for ids, _, _ in found for name in ids if name != path.stem)
-            self._replaced.update(filter(is_document_name, names))
-        return iter(current)
+            ids, content = max(found, key=lambda version: (len(version[0]), version[0]))
+            if len(ids) > 1:
+                names = (f"{folder}/{name}.json" for own, _ in found for name in own if name != ids[-1])
+                self._replaced.update(filter(is_document_name, names))
+            yield ids[-1], content
 
     def document_names(self, folder: str) -> list[str]:
-        return [path.stem for path in _documents_in(self.path / folder)]
+        return _names_in(self.path / folder)
 
     def _clear_staging(self) -> None:
         """Remove what a killed run left. The folder stays, as a full disk may have no room for a new one."""
@@ -272,26 +284,36 @@ class Repository:
                 self.id, self.cache = identity, self.cache.with_name(identity)
             self.provenance.repair()
 
-    def _read_manifests(self) -> list[Manifest]:
-        manifests, seen = [], ToolRecords()
+    def _read_manifests(self, cache: ManifestCache) -> list[Manifest]:
+        manifests, seen, folder = [], ToolRecords(), self.path / "snapshots"
 
-        def manifest_in(fields: Json) -> Manifest | None:
+        def read(name: str) -> tuple[list[str], Manifest | None]:
+            digest, manifest = cache.look_up(f"{folder}{os.sep}{name}.json")
+            if manifest:
+                return manifest.replaces, manifest
+            earlier, fields = self._read_document("snapshots", name)
             with suppress(ValueError):
-                return Manifest.from_json(fields, seen)
-            return None
+                cache.put(digest, manifest := Manifest.from_json(fields, seen))
+            return earlier, manifest
 
-        for path, manifest in self._documents("snapshots", manifest_in):
-            if manifest and manifest.id == path.stem:  # not a copy under another name
+        for name, manifest in self._documents("snapshots", read):
+            if manifest and manifest.id == name:  # not a copy under another name
                 manifests.append(manifest)
             else:
+                path = folder / f"{name}.json"
                 self.damaged_documents[path] = f"{path} is damaged: it is not a manifest."
+        cache.save()
         return sorted(manifests, key=lambda manifest: (manifest.sequence, manifest.created))
 
 
 def _documents_in(folder: Path) -> list[Path]:
-    """Return a folder's documents. Sync programs' conflict copies and the like do not match the name."""
+    return [folder / f"{name}.json" for name in _names_in(folder)]
+
+
+def _names_in(folder: Path) -> list[str]:
+    """Name a folder's documents. Sync programs' conflict copies and the like do not match the name."""
     try:
-        return [folder / name for name in sorted(os.listdir(folder)) if DOCUMENT_NAME.fullmatch(name)]
+        return [n.removesuffix(".json") for n in sorted(os.listdir(folder)) if DOCUMENT_NAME.fullmatch(n)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
@@ -60,7 +61,7 @@ class Machine:
                 chosen = own
         return cls(system, chosen, identity, name, any_layout=True, other_home=chosen != own)
 
-    @property
+    @cached_property
     def host_id(self) -> str:
         """An id for this home folder on this computer."""
         return hashlib.sha256(os.fsencode(f"{self.id}\0{os.path.normcase(self.home)}")).hexdigest()[:16]

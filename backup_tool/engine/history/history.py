@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 
 from xxhash import xxh3_64_hexdigest
 
@@ -94,6 +93,11 @@ class History:
     def withheld(self) -> Withheld:
         """The ignored projects, and the erased chats and secrets."""
         return Withheld.of(self.context, self._repository) if self._withheld is None else self._withheld
+
+    @cached_property
+    def tools(self) -> list[str]:
+        """The tools that any of `manifests` names, in order."""
+        return sorted({tool for manifest in self.manifests for tool in manifest.tools})
 
     @cached_property
     def _catalogues(self) -> Catalogues:
@@ -242,7 +246,7 @@ class History:
             or self.repository.damaged_documents
         ):
             return None
-        known = sorted(set(tools).intersection(chain.from_iterable(m.tools for m in self.manifests)))
+        known = [tool for tool in self.tools if tool in tools]
         withheld = [sorted(self.withheld.ids_in(tool)) for tool in known if self.withheld.has_chats_in(tool)]
         kind = manifests[0].host.id, known, not self.withheld
         name = xxh3_64_hexdigest(ascii(kind).encode())
@@ -257,7 +261,7 @@ class History:
 
         Only a quick snapshot builds on another, since what one has missed must not be missed for good.
         """
-        candidates = reversed(with_files_of(app.name, self.manifests)) if quick else self.covering(app.name)
+        candidates = self._holding(app.name) if quick else self.covering(app.name)
         manifest = next((m for m in candidates if not m.is_imported), None)
         if manifest is None:
             return Baseline()
@@ -281,13 +285,17 @@ class History:
 
     def covering(self, tool: str) -> Iterator[Manifest]:
         """Yield the full snapshots that hold all of a tool's files, newest first."""
-        holding = reversed(with_files_of(tool, self.manifests))
-        return (manifest for manifest in holding if not (manifest.only_some_chats or manifest.is_quick))
+        return (each for each in self._holding(tool) if not (each.only_some_chats or each.is_quick))
+
+    def _holding(self, tool: str) -> Iterator[Manifest]:
+        """Yield the snapshots that hold a tool's files, newest first."""
+        newest_first = reversed(self.manifests if tool in self.tools else [])
+        return (each for each in newest_first if tool in each.tools and each.tools[tool].files)
 
     def full_then_quick(self, tool: str) -> Iterator[Manifest]:
         """Yield the snapshots that cover a tool, and then the quick ones, which alone have a new file."""
         yield from self.covering(tool)
-        yield from (each for each in reversed(with_files_of(tool, self.manifests)) if each.is_quick)
+        yield from (each for each in self._holding(tool) if each.is_quick)
 
     def every_file(self, tool: str) -> Iterator[FileEntry]:
         """Yield a tool's files from each snapshot, in the order above. Damaged lists are skipped."""

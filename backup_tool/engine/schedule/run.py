@@ -278,6 +278,8 @@ def _upkeep(context: Context, log: logging.Logger) -> None:
                 pruning = prune(context, repository, context.config.policy, unattended=True)
             log.info("Pruned %d snapshots and %s.", len(pruning.removed), human_size(pruning.freed_bytes))
             note_prune(context)
+            if pruning.removed:
+                _find_losses(context)  # this fills the caches again, so that no user waits for that
     except RepositoryBusy:
         log.info("The repository is in use, so its upkeep waits for the next run.")
     except Exception as error:

@@ -300,7 +300,7 @@ def _with_snapshots(result: Status, history: History) -> Status:
 def _with_chats_on_disk(result: Status, history: History) -> Status:
     """Add what is lost, what no reader understands, what is not collected, and what is only elsewhere."""
     problems, gaps, home = list(result.problems), list[Gap](), history.context.machine.home
-    tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in history.manifests)]
+    tools = [tool for tool in APPS if tool in history.tools]
     on_disk = None
     if tools and not history.is_guest:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
@@ -360,10 +360,9 @@ def _erased_but_in_use(survey: Survey, tool: str) -> Iterator[Gap]:
 
 def _apps_without_a_snapshot(history: History) -> Iterator[Gap]:
     """Yield the apps that have files to collect, and that the configuration does not leave out."""
-    context = history.context
+    context, saved = history.context, history.tools if history.own else []
     for app in select_apps(context.config.tools):
-        is_new = not any(app.name in manifest.tools for manifest in history.own)
-        if is_new and any(tree.files or tree.too_large for tree in scan(context, app, {})):
+        if app.name not in saved and any(tree.files or tree.too_large for tree in scan(context, app, {})):
             yield Gap("no-snapshot", app.name, f"{app.title} has no snapshot yet. Run `chatbak snapshot`.")
 
 

@@ -315,3 +315,14 @@ def test_raising_the_age_limit_announces_nothing(world, claude, clock, programs)
     clock.wait(1)
     world.run("schedule", "run")
     assert len(programs.notifications()) == 1, programs.notifications()
+
+
+@pytest.mark.slow
+def test_a_run_that_prunes_leaves_the_caches_filled(world, night, monkeypatch):
+    monkeypatch.setattr("backup_tool.engine.history.good_copies_cache._WORTH_CACHING", 1)
+    world.run("config", "set", "keep.last", "4")
+    assert [night() and count(world) for _ in range(7)][-2:] == [7, 4]
+    cached = {path: path.read_bytes() for path in world.folder.rglob("good-copies-*")}
+    world.run("lost")
+    assert cached
+    assert {path: path.read_bytes() for path in world.folder.rglob("good-copies-*")} == cached
