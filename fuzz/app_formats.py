@@ -4,13 +4,10 @@ import base64
 import codecs
 import io
 import json
-import tempfile
 import zlib
-from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
-
-import apsw
 
 from backup_tool.apps.copilot.change_log import ChangeLog
 from backup_tool.apps.cursor.formats import blobs as cursor_blobs
@@ -20,14 +17,12 @@ from backup_tool.apps.registry import APPS
 from backup_tool.model.app import Reading
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
-from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from backup_tool.system import json_stream, jsonl, jsontext
 from backup_tool.toolkit import protobuf
-from fuzz.target import as_file, target
+from fuzz.target import target
 
 _ID = "0199a213-81c0-7800-8aa1-bbab2a035a53"
 _TIME = "2026-05-28T20:26:40.123Z"
-_WAL_START = b"\x37\x7f\x06"
 
 
 def _lines(*records: Any) -> bytes:
@@ -233,27 +228,54 @@ def codex_rollout(data: bytes) -> None:
     _read_chats("codex", "home", f"sessions/2026/05/28/rollout-2026-05-28T20-26-40-{_ID}.jsonl", data)
 
 
-def _databases() -> list[bytes]:
-    with tempfile.TemporaryDirectory() as folder, closing(apsw.Connection(f"{folder}/db")) as database:
-        database.execute("""
-            PRAGMA page_size = 512; PRAGMA synchronous = OFF;
-            CREATE TABLE kv (key TEXT UNIQUE, value BLOB); CREATE TABLE n (id INTEGER PRIMARY KEY, x REAL);
-            CREATE TABLE w (a TEXT PRIMARY KEY, b) WITHOUT ROWID;
-            INSERT INTO kv SELECT key, printf('%.*c', value, 'v') FROM json_each('[9, 300, 301, 900]');
-            INSERT INTO n VALUES (-1, 0.5), (7, NULL); INSERT INTO w VALUES ('a', x'00')""")
-        plain = Path(folder, "db").read_bytes()
-        database.execute("PRAGMA journal_mode = WAL; INSERT INTO n VALUES (8, 8)").fetchall()
-        log = Path(folder, "db-wal").read_bytes()
-    far_page = log[:32] + b"\x7f" + log[33:]  # salvage must not count up to that page's number
-    return [plain, plain + log, plain[:512] + bytes(512) + plain[1024:] + far_page]
+def _chained(*records: Any, own: str = "id", parent: str = "parentId") -> list[bytes]:
+    places = ({own: str(n), parent: str(n - 1) if n else None, "timestamp": _TIME} for n in count())
+    return [_lines(*(place | record for record, place in zip(records, places, strict=False)))]
 
 
-@target(_databases)
-def database_salvage(data: bytes) -> None:
-    """Whatever the damage, what is made from it is a sound database. A WAL may follow the file."""
-    file, start, log = data.partition(_WAL_START)
-    with as_file("damaged", file) as path, closing(apsw.Connection(":memory:")) as copy:
-        path.with_name("damaged-wal").write_bytes(start + log)
-        with CorruptDatabase.open(path, Hints()) as damaged:
-            damaged.copy_into(copy)
-        assert copy.pragma("integrity_check") == "ok"
+def _pi_sessions() -> list[bytes]:
+    call = {"type": "toolCall", "id": "t", "name": "read", "arguments": {"path": "a"}}
+    messages = (
+        {"role": "user", "content": "a"},
+        {"role": "assistant", "content": [{"type": "text", "text": "b"}, call], "usage": {"input": 5}},
+        {"role": "toolResult", "toolCallId": "t", "content": [{"type": "text", "text": "c"}]},
+    )
+    header = _lines({"type": "session", "version": 3, "id": _ID, "cwd": "/p", "timestamp": _TIME})
+    turns = ({"type": "message", "message": message} for message in messages)
+    return [header + data for data in _chained(*turns, {"type": "session_info", "name": "d"})]
+
+
+@target(_pi_sessions)
+def pi_session(data: bytes) -> None:
+    _read_chats("pi", "data", f"sessions/--p--/2026-05-28T20-26-40-123Z_{_ID}.jsonl", data)
+
+
+def _qwen_sessions() -> list[bytes]:
+    call = {"functionCall": {"id": "t", "name": "read_file", "args": {"file_path": "a"}}}
+    records = (
+        {"type": "user", "message": {"role": "user", "parts": [{"text": "a"}]}},
+        {"type": "assistant", "message": {"role": "model", "parts": [{"text": "b"}, call]}},
+        {"type": "system", "subtype": "custom_title", "systemPayload": {"customTitle": "d"}},
+    )
+    common = {"sessionId": _ID, "cwd": "/p"}
+    return _chained(*(common | record for record in records), own="uuid", parent="parentUuid")
+
+
+@target(_qwen_sessions)
+def qwen_session(data: bytes) -> None:
+    _read_chats("qwen", "data", f"projects/-p/chats/{_ID}.jsonl", data)
+
+
+def _copilot_events() -> list[bytes]:
+    events = {
+        "session.start": {"sessionId": _ID, "version": 1, "context": {"cwd": "/p"}},
+        "user.message": {"content": "a"},
+        "assistant.message": {"content": "b", "toolRequests": [{"name": "view", "arguments": {"path": "a"}}]},
+        "tool.execution_complete": {"toolCallId": "t", "result": {"content": "c"}},
+    }
+    return _chained(*({"type": kind, "data": data} for kind, data in events.items()))
+
+
+@target(_copilot_events)
+def copilot_cli_events(data: bytes) -> None:
+    _read_chats("copilot-cli", "data", f"session-state/{_ID}/events.jsonl", data)

@@ -28,7 +28,7 @@ def target(seeds: Callable[[], list[bytes]]) -> Callable[[Check], Check]:
 
 
 def all_targets() -> dict[str, Target]:
-    from fuzz import app_formats, own_formats  # noqa: F401 - importing them registers their targets
+    from fuzz import app_formats, databases, own_formats, texts  # noqa: F401 - this registers their targets
 
     return TARGETS
 
