@@ -78,13 +78,14 @@ class SpanMap:
 
 def differing_ranges(old: Blob, new: Blob) -> Iterator[range]:
     """Yield, in order, the ranges of `old` for which `new` does not refer to the very same stored bytes."""
-    theirs, position = SpanMap(new), 0
+    theirs, position = new.spans(), 0
+    other_frame, other_offset, other_length = b"", 0, 0
     for frame, offset, length in old.spans():
-        end = position + length
-        for other_frame, other_offset, shared in theirs.covering(position, length):
-            if (other_frame, other_offset) != (frame, offset):
+        while length:
+            if not other_length:
+                other_frame, other_offset, other_length = next(theirs, (b"", 0, length))
+            shared = min(length, other_length)
+            if shared and (other_offset != offset or other_frame != frame):
                 yield range(position, position + shared)
-            position, offset = position + shared, offset + shared
-        if position < end:
-            yield range(position, end)
-        position = end
+            position, offset, length = position + shared, offset + shared, length - shared
+            other_offset, other_length = other_offset + shared, other_length - shared

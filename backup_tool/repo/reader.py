@@ -183,13 +183,13 @@ class Reader:
             with self.open(blob) as stream:
                 _require_digest(blob, digest_of(stream))
 
-    def _present(self, spans: Iterable[Span]) -> Iterator[Span]:
-        for span in spans:
-            if self.frames.is_zeroed(*span):
-                raise RepositoryDamaged(
-                    f"Stored data is missing: no pack holds all of frame {span[0].hex()}."
-                )
-            yield span
+    def _present(self, spans: Iterator[Span]) -> Iterator[Span]:
+        return map(self._unless_zeroed, spans) if self.frames.zeroed else spans
+
+    def _unless_zeroed(self, span: Span) -> Span:
+        if self.frames.is_zeroed(*span):
+            raise RepositoryDamaged(f"Stored data is missing: no pack holds all of frame {span[0].hex()}.")
+        return span
 
     def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:
         """Yield each piece with its position, in the order of the frames, so that each is unpacked once."""
