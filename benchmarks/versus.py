@@ -105,12 +105,13 @@ def restore_after_a_wipe(chatbak: Program, unpacking: Figures) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mb", type=int, default=2500, help="the size of Cursor's database")
+    parser.add_argument("--seed", type=int, default=1, help="another one gives another home")
     parser.add_argument("--days", type=int, default=3)
     parser.add_argument("--peers", nargs="*", default=["restic", "borg"], choices=["restic", "borg"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="chatbak-benchmark-") as folder:
         home = Path(folder, "home")
-        make_home("create", home, "--mb", options.mb)
+        make_home("create", home, "--mb", options.mb, "--seed", options.seed)
         programs = [Program(name, home, Path(folder)) for name in ("chatbak", *options.peers)]
         for program in programs:
             program.run(*SET_UP[program.name])
