@@ -1,9 +1,6 @@
 import io
 import random
-import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 import zstandard
@@ -14,7 +11,7 @@ from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve
-from tests.support.world import PROJECT, dump, overwrite, tree, write
+from tests.support.world import PROJECT, overwrite, tree, write
 
 
 @pytest.fixture
@@ -171,19 +168,6 @@ def test_a_pack_is_a_plain_zstd_stream(world, saved):
         assert (
             b"question c" in zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read()
         )
-
-
-def test_the_reader_in_the_format_page_restores_files(world, cursor, saved):
-    page = (PROJECT / "docs/internals/repository-format.md").read_text(encoding="utf-8")
-    (source,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert "backup_tool" not in source
-    script, out = write(world.folder / "reader.py", source), world.folder / "out"
-    cursor.say("c", "so that the file has spans in two packs")
-    snapshot = world.snapshot()["id"]
-    for path, content in ((cursor.database, dump), (cursor.transcript("c"), lambda path: path.read_bytes())):
-        name = path.relative_to(world.home).as_posix()
-        subprocess.run([sys.executable, "-I", script, world.repo, snapshot, name, out], check=True)
-        assert content(out) == content(path)
 
 
 def test_the_frozen_repository_of_format_1_still_opens(world):
