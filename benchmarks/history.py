@@ -2,6 +2,7 @@
 
 Taking 3,000 snapshots would last hours. So all but the first are written directly, each with a pack of its
 own, in which ten chats have another title. Every thirtieth also has a chat that the next one lacks.
+Last, a copy of that repository is changed in the ways that outdate the cache of good copies.
 """
 
 import argparse

@@ -4,7 +4,6 @@ Prune zeroes the unused ranges of a frame and keeps its id. So after a pull, or 
 short, there can be several copies of a frame, each with other ranges left. They are read as one.
 """
 
-import os
 import re
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -56,7 +55,8 @@ class Frames:
             for frame in frames:
                 if (first := self.by_id.setdefault(frame.id, frame)) is not frame:
                     self.twice.setdefault(frame.id, [first]).append(frame)
-            self.zeroed.update(frame.id for frame in frames if frame.filled_size < frame.raw_size)
+                if frame.filled_size < frame.raw_size:
+                    self.zeroed.add(frame.id)
             self._ahead.note_pack(frames)
 
     def __contains__(self, frame_id: FrameId) -> bool:
@@ -143,7 +143,7 @@ def packs_in(folder: Path) -> list[Path]:
     packs = []
     for part in sorted(folder.glob("*")):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            packs += [part / name for name in sorted(os.listdir(part)) if PACK_NAME.fullmatch(name)]
+            packs += sorted((p for p in part.iterdir() if PACK_NAME.fullmatch(p.name)), key=str)
     return packs
 
 

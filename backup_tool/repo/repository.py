@@ -76,7 +76,8 @@ class Repository:
         # Whatever deletes data goes by the manifests alone, and may be erasing words that their cache has.
         cached = None if access is Access.EXCLUSIVE else self.cache / _MANIFESTS
         if cached is None:
-            durable.discard(self.cache / _MANIFESTS)
+            for stale in caches.glob(f"*/{_MANIFESTS}"):  # this repository may have had another id
+                durable.discard(stale)
         # Manifests are listed before packs, so that one committed in between is never half seen.
         self.manifests = self._read_manifests(ManifestCache(cached))
 

@@ -7,7 +7,7 @@ import pytest
 from backup_tool.config import default_cache_path
 from backup_tool.repo import manifest_cache
 from backup_tool.repo.manifest import Manifest
-from tests.support.world import overwrite
+from tests.support.world import overwrite, write
 
 pytestmark = pytest.mark.slow
 
@@ -43,5 +43,6 @@ def test_a_manifest_that_rots_or_goes_is_noticed(world, cache):
 
 @pytest.mark.parametrize("command", [("erase", "first", "--yes"), ("prune", "--keep-last", "1")])
 def test_what_deletes_data_deletes_the_cache(world, cache, command):
+    orphan = write(cache.parent.with_name("unidentified") / cache.name, cache.read_bytes())
     world.run(*command, code=None)
-    assert not cache.exists()
+    assert (cache.exists(), orphan.exists()) == (False, False)

@@ -50,7 +50,8 @@ def status(console: Console) -> int:
       chatbak status
     """
     result = console.chatbak(warn=False).status()
-    console.json(result.to_json())
+    if console.as_json:  # it has an entry for every snapshot
+        console.json(result.to_json())
     console.summary((result.verdict, _colour(result)))
     problems = (problem.message for problem in result.problems)
     _print_what_is_wrong(console, result, problems, (gap.message for gap in result.gaps))
