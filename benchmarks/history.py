@@ -90,7 +90,9 @@ def after_changes(many: Program, work: Path) -> None:
         print(
             "`lost` after every thirtieth snapshot is removed:", chatbak.run("lost", codes=CODES), flush=True
         )
-        chatbak.run("ignore", lost[1]["project"], "--yes")
+        chatbak.run(
+            "config", "set", "ignore", lost[1]["project"]
+        )  # `ignore` would count it in every snapshot
         print("`lost` after `ignore`:", chatbak.run("lost", codes=CODES), flush=True)
 
 
