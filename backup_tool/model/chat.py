@@ -1,8 +1,8 @@
 """What is known of a chat without its messages, in a form that is the same for every app."""
 
 import uuid
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -97,6 +97,14 @@ class Chat:
             "updated": to_iso(self.updated),
             "damage": self.damage or ("its database is corrupt" if self.store_corrupt else None),
         }
+
+
+def updated(chat: Chat, **fields: Any) -> Chat:
+    """Work like `replace`, but return the very same chat if it has these values. That is far quicker."""
+    for name, value in fields.items():
+        if getattr(chat, name) != value:
+            return replace(chat, **fields)
+    return chat
 
 
 def copy_id(chat: Chat) -> str:

@@ -35,6 +35,10 @@ class PathPatterns:
                 return number
         return None
 
+    def reach_below(self, folder: str) -> bool:
+        """Say whether any pattern may match a path below a folder."""
+        return self._enter(folder.lower()) is not _level(frozenset())
+
     def _enter(self, folder: str) -> "_Level":
         parent, slash, name = folder.rpartition("/")
         if known := self._folders.get(parent + slash):

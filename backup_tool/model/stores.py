@@ -190,6 +190,10 @@ class AllowList:
         return _patterns_of(self._areas)
 
     @cached_property
+    def _bulk(self) -> PathPatterns:
+        return _patterns_of(rule for rule in self.rules if isinstance(rule, Bulk))
+
+    @cached_property
     def _named(self) -> PathPatterns:
         folders = _folders(rule for rule in self.rules if not isinstance(rule, LeftOut))
         return PathPatterns(enumerate(folder for folder in folders if "**" not in folder))
@@ -273,6 +277,9 @@ class AllowList:
         """Return the name of the bulk that this folder is, or that this file is in."""
         rules = map(self._first, (f"{path}/file", path)) if self._bulk_names else ()
         return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
+
+    def may_have_bulk(self, folder: str) -> bool:
+        return self._bulk.reach_below(folder)
 
     def place_of(self, name: str) -> str | None:
         """Return the path of the first file or folder of this name that a pattern spells out in full."""

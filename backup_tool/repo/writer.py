@@ -56,12 +56,12 @@ class Writer:
                 break
         return _joined(old, [(0, shared)], self._store(chain([rest], blocks), Lane.CONTENT, digest))
 
-    def store_edited_records(self, records: Iterable[Any], earlier: Blob | None) -> tuple[Blob, int]:
+    def store_edited_lines(self, lines: Iterable[bytes], earlier: Blob | None) -> tuple[Blob, int]:
         """Store a table as the lines that it shares with an earlier one, and then the others.
 
         Return it with the size of that first part.
         """
-        new = dict.fromkeys(jsontext.dumps(record) + b"\n" for record in records)
+        new = dict.fromkeys(lines)
         old: list[bytes] = []
         with suppress(RepositoryDamaged):
             old = list(self._reader.lines(earlier)) if earlier else []
@@ -83,7 +83,7 @@ class Writer:
         return self._store([data], Lane.TABLES)
 
     def store_records(self, records: Iterable[Any]) -> Blob:
-        return self._store((jsontext.dumps(record) + b"\n" for record in records), Lane.TABLES)
+        return self._store(map(line_of, records), Lane.TABLES)
 
     def store_file_list(self, entries: Collection[FileEntry], record: ToolRecord) -> ToolRecord:
         """Store the list of an app's files, and return its record with that list and its totals."""
@@ -132,6 +132,10 @@ class Writer:
                 cut(keep_last=True)
         cut(keep_last=False)
         return Blob(size, digest.hexdigest(), spans.packed())
+
+
+def line_of(record: Any) -> bytes:
+    return jsontext.dumps(record) + b"\n"
 
 
 def _blocks(stream: BinaryIO, size: int, advance: Advance) -> Iterator[bytes]:

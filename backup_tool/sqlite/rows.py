@@ -174,6 +174,12 @@ class Table:
         pairs = (pair.format(quote(column)) for column in self.columns)
         return f"{', '.join(pairs)} FROM {self._quoted}"
 
+    def narrowed(self, *columns: str) -> "Table":
+        """Return this table with only those of these columns that it has, as reading fewer is quicker."""
+        table = Table(self.connection, self.name)
+        table.columns = [column for column in self.columns if column in columns]
+        return table
+
     def select(self, condition: str = "1", values: Sequence[Cell] = ()) -> Iterator[Row]:
         return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
 
@@ -200,10 +206,8 @@ class Table:
         if not self.columns:
             return
         for found in self.connection.execute(query, values):
-            cells = (
-                Text(cell) if is_text else cell for is_text, cell in zip(found[::2], found[1::2], strict=True)
-            )
-            yield dict(zip(names, cells, strict=True))
+            cells = zip(names, found[::2], found[1::2], strict=True)
+            yield {name: Text(cell) if is_text else cell for name, is_text, cell in cells}
 
     def find(self, match: Row) -> Iterator[Row]:
         return self.select(_equalities(match, " AND ") or "1", list(match.values()))

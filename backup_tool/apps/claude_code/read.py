@@ -13,7 +13,7 @@ from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_i
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary, messages_in
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Relation
+from backup_tool.model.chat import Chat, Relation, updated
 from backup_tool.model.findings import Document, Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.outline import Outline
@@ -72,7 +72,7 @@ def _read(places: Sequence[TranscriptFile], sidebar: desktop.Sidebar, reading: R
     fingerprint = "\n".join(_state(place, sidebar) for place in places)
     for place in places:
         if chat := reading.unchanged(place.id, fingerprint, place.tree.store(place.path)):
-            return replace(chat, ages_from=_ages_from(place)) if chat.ages_from else chat
+            return updated(chat, ages_from=_ages_from(place)) if chat.ages_from else chat
     summaries = [TranscriptSummary(place) for place in places]
     distinct = _distinct(summaries)
     for summary in summaries:

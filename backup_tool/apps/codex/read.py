@@ -10,7 +10,7 @@ from backup_tool.apps.codex.layout import STATE, THREADS
 from backup_tool.apps.codex.thread import Thread, ThreadSummary, unknown_message_in, with_messages
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Relation
+from backup_tool.model.chat import Chat, Relation, updated
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, as_title
 from backup_tool.model.outline import Outline
@@ -37,7 +37,7 @@ class RolloutReader(ChatReader):
                 current = index.current(thread_id)
                 with suppress(Unreadable):
                     if chat := _read(home, current, as_title(index.name(thread_id)), reading):
-                        yield replace(
+                        yield updated(
                             chat,
                             store=home.tree.store(current.path),
                             listed=index.lists(thread_id, current.plain_path),

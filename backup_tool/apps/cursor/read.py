@@ -110,8 +110,9 @@ def _chats_in_databases(
     if GLOBAL_DATABASE in tree.files:
         with suppress(Unreadable), StateDb.open(tree, GLOBAL_DATABASE) as database:
             sidebar, has_messages = Sidebar(database, workspaces), False
-            for key in sorted(database.content.keys(ROOT)):
-                if chat := _read_composer(sidebar, key.removeprefix(ROOT), reading):
+            chat_ids = sorted(key.removeprefix(ROOT) for key in database.content.keys(ROOT))
+            for chat_id, entry in sidebar.entries(chat_ids):
+                if chat := _read_composer(sidebar, chat_id, entry, reading):
                     seen.add(chat.id)
                     has_messages |= chat.messages > 0
                     yield chat
@@ -131,11 +132,10 @@ def _chats_in_databases(
     yield from sdk.read_chats(tree, reading)
 
 
-def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
+def _read_composer(sidebar: Sidebar, chat_id: str, entry: SidebarEntry, reading: Reading) -> Chat | None:
     """Read a chat of the global database, unless its fingerprint shows that it has not changed."""
     tree, content, known = sidebar.tree, sidebar.database.content, reading.known.get(chat_id)
-    entry, is_hosted = sidebar.entry(chat_id), host_database(chat_id) in tree.files
-    opened_in = sidebar.opened_in.get(chat_id)
+    is_hosted, opened_in = host_database(chat_id) in tree.files, sidebar.opened_in.get(chat_id)
     filing = _digest(
         jsontext.dumps([tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted])
     )

@@ -28,10 +28,11 @@ from backup_tool.errors import NoSpace, RepositoryDamaged, WriteFailed
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import SCOPE, Database
+from backup_tool.model.view import View
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import FileEntry, ToolRecord
-from backup_tool.repo.writer import Writer
+from backup_tool.repo.manifest import FileEntry, RootRecord, ToolRecord
+from backup_tool.repo.writer import Writer, line_of
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.later_rows import SUFFIX, LaterRows, TooMuchChanged, copy_rows, open_copy
 from backup_tool.sqlite.live import Source, open_gently
@@ -56,13 +57,17 @@ def store_changes(
 ) -> tuple[ToolRecord | None, list[str]]:
     """Return an app's new record, or None if it would hold nothing new, and the warnings that came up."""
     as_images: set[Store] = set()
+    before = last.record or ToolRecord("live")
     while True:
         with closing(_QuickCapture(history, writer, last, guard, as_images)) as capture:
             for tree in trees:
                 capture.add_tree(tree, ignore)
             writer.flush()
-            found, not_understood = _list_chats(history, writer, app, trees, capture)
-            changed = [chat for chat in found or () if chat != last.chats.get(chat.id)]
+            view = [JustCopiedTree(history.repository.reader, tree, capture) for tree in trees]
+            if not capture.changed_names and last.describes(view) and _roots_of(trees) == before.roots:
+                return None, capture.warnings
+            found, not_understood = _list_chats(history, writer, app, trees, view, capture)
+            changed = _changed(found, last)
             try:
                 capture.store_later_rows(changed)
                 capture.read_back(app, trees, found or [], changed)
@@ -72,24 +77,28 @@ def store_changes(
         break
     # A title can end inside a secret, which is known only now that its row has been masked.
     chats = _with_masked_titles(history, found) if found else found
-    changed = [chat for chat in chats or () if chat != last.chats.get(chat.id)]
+    changed, roots = _changed(chats, last), _roots_of(trees)
     entries, reader = capture.entries, history.repository.reader
-    digests = {store: entry.blob.digest for store, entry in entries.items()}
-    last_digests = {store: entry.blob.digest for store, entry in last.files.items()}
+    read = {store: entry.blob for store, entry in entries.items() if entry is not last.files.get(store)}
+    new = [
+        blob for s, blob in read.items() if s not in last.files or last.files[s].blob.digest != blob.digest
+    ]
     # Only a full snapshot clears up cached hashes, and it knows only of its own.
-    writer.images.forget(e.blob for store, e in entries.items() if e.blob.digest != last_digests.get(store))
-    before, roots = last.record or ToolRecord("live"), tuple(tree.record() for tree in trees)
+    writer.images.forget(new)
     is_as_listed = chats is None or (len(chats) == len(last.chats) and _are_only_read_again(changed, last))
-    if digests == last_digests and roots == before.roots and is_as_listed:
+    if not new and len(entries) == len(last.files) and roots == before.roots and is_as_listed:
         return None, capture.warnings
 
     def intact(table: Blob | None) -> Blob | None:
         return table if table and reader.has(table) else None
 
-    files, _ = writer.store_edited_records((e.to_json() for e in entries.values()), intact(before.files))
+    known = last.lines | dict.fromkeys([*read, *(chat.id for chat in changed)])
+    lines = (known.get(store) or line_of(entry.to_json()) for store, entry in entries.items())
+    files, _ = writer.store_edited_lines(lines, intact(before.files))
     catalogue, unchanged = None, 0
     if chats is not None:
-        catalogue, unchanged = writer.store_edited_records(map(to_line, chats), intact(before.catalogue))
+        lines = (known.get(chat.id) or line_of(to_line(chat)) for chat in chats)
+        catalogue, unchanged = writer.store_edited_lines(lines, intact(before.catalogue))
     record = ToolRecord(
         "live",
         roots,
@@ -109,6 +118,14 @@ def store_changes(
     return record, capture.warnings
 
 
+def _roots_of(trees: list[LiveTree]) -> tuple[RootRecord, ...]:
+    return tuple(tree.record() for tree in trees)
+
+
+def _changed(chats: list[Chat] | None, last: Baseline) -> list[Chat]:
+    return [chat for chat in chats or () if chat is not (known := last.chats.get(chat.id)) and chat != known]
+
+
 def _are_only_read_again(chats: list[Chat], last: Baseline) -> bool:
     """Say whether these chats differ from their last versions only by their readers' notes."""
     known = last.chats
@@ -118,14 +135,13 @@ def _are_only_read_again(chats: list[Chat], last: Baseline) -> bool:
 
 
 def _list_chats(
-    history: History, writer: Writer, app: App, trees: list[LiveTree], capture: "_QuickCapture"
+    history: History, writer: Writer, app: App, trees: list[LiveTree], view: View, capture: "_QuickCapture"
 ) -> tuple[list[Chat] | None, list[str]]:
     """Return the chats that may be stored, or None if the reader fails, and the stores not understood.
 
     A database that is stored by rows is read live, since only there do its deleted rows show.
     """
     reader, withheld = history.repository.reader, history.withheld
-    view = [JustCopiedTree(reader, tree, capture) for tree in trees]
     reading = Reading(capture.last.chats, vouched_for=set(capture.untouched_chats(trees, capture.last.chats)))
     try:
         chats = withheld.read_chats(app, view, reading)

@@ -31,7 +31,9 @@ class Watcher:
     def save(self, scanned: dict[str, list[LiveTree]]) -> None:
         """Record the trees of the apps that were scanned. Call this once all of that is committed."""
         context = self._context
-        apps = self._watch.apps | {tool: _stamps_of(trees) for tool, trees in scanned.items()}
+        # The apps that were just used come first, as they are the likeliest to end the next check early.
+        apps = {tool: _stamps_of(trees) for tool, trees in scanned.items()}
+        apps |= {tool: stamps for tool, stamps in self._watch.apps.items() if tool not in apps}
         if scanned and all(app.name in apps for app in self._apps):
             documents = (context.repo_path / folder for folder in ("snapshots", "erasures"))
             paths = context.config_path, context.schedule_path, *documents

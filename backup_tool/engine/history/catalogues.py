@@ -30,7 +30,7 @@ class Catalogues:
     ) -> None:
         """The ids of the snapshots whose lists turn out to be damaged are added to `passed_over`."""
         self._context, self._repository, self._withheld = context, repository, withheld
-        self._passed_over, self._tables = passed_over, SnapshotTables(repository)
+        self._passed_over, self.tables = passed_over, SnapshotTables(repository)
 
     def inventory(self, manifest: Manifest, tools: Collection[str], *, every_chat: bool = False) -> Inventory:
         """Do what `History.inventory` describes."""
@@ -95,7 +95,7 @@ class Catalogues:
             last = last_read.get(tool)
             if last is None or last[0] != record.catalogue:
                 try:
-                    by_line = self._tables.chats_by_line(manifest, tool, partial(self._adapt, manifest))
+                    by_line = self.tables.chats_by_line(manifest, tool, partial(self._adapt, manifest))
                 except RepositoryDamaged as error:
                     self.report(manifest, error)
                     continue
@@ -113,14 +113,14 @@ class Catalogues:
         return True
 
     def chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
-        read = self._tables.changed_chats if only_changed else self._tables.chats
+        read = self.tables.changed_chats if only_changed else self.tables.chats
         return read(manifest, tool, partial(self._adapt, manifest))
 
     def _chats_at(self, manifest: Manifest, tool: str, starts: Collection[int]) -> dict[int, Chat]:
-        return self._tables.chats_at(manifest, tool, starts, partial(self._adapt, manifest))
+        return self.tables.chats_at(manifest, tool, starts, partial(self._adapt, manifest))
 
     def _starts_of_chats(self, manifest: Manifest, tool: str) -> dict[str, int]:
-        return self._tables.starts_of_chats(manifest, tool, partial(self._adapt, manifest))
+        return self.tables.starts_of_chats(manifest, tool, partial(self._adapt, manifest))
 
     def _adapt(self, manifest: Manifest, chat: Chat) -> Chat:
         """Give a stored chat's outline the sizes that today's comparisons need."""

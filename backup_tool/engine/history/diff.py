@@ -190,7 +190,7 @@ def changes_between(before: Mapping[ChatKey, SavedChat], after: Inventory) -> li
         ChatChange(chat, None, Verdict("new")) for key, chat in after.chats.items() if key not in before
     ]
     for key, version in before.items():
-        if verdict := fate_of(version.chat, after):
+        if version.chat is not after.chats.get(key) and (verdict := fate_of(version.chat, after)):
             chat = version.chat if verdict.is_loss else after.chats[key]
             changes.append(ChatChange(chat, version.snapshot, verdict))
     return _worst_first([change for change in changes if change.chat not in cross_app])

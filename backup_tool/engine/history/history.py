@@ -42,15 +42,19 @@ class Baseline:
     """Its catalogue is complete, and what today's reader would make of the same files."""
     has_same_rules: bool = True
     """What is ignored and erased has not changed since."""
+    lines: dict[Store | str, bytes] = field(default_factory=dict)
+    """The stored lines of `files` and `chats`, so that a quick snapshot need not write them anew."""
 
     def describes(self, view: View) -> bool:
         """Say whether a view has the very files that `chats` were read from."""
         if not self.is_whole or any(tree.unread for tree in view):
             return False
-        now = {
-            tree.store(p): (file.version, file.modified_ns) for tree in view for p, file in tree.files.items()
-        }
-        return now == {store: (entry.blob.digest, entry.modified_ns) for store, entry in self.files.items()}
+        return len(self.files) == sum(len(tree.files) for tree in view) and all(
+            (entry := self.files.get(tree.store(path)))
+            and (entry.blob.digest, entry.modified_ns) == (file.version, file.modified_ns)
+            for tree in view
+            for path, file in tree.files.items()
+        )
 
 
 class History:
@@ -270,7 +274,7 @@ class History:
         chats: dict[str, Chat] = {}
         is_whole = False
         try:
-            files = {store_of(entry): entry for entry in self.repository.files(record)}
+            files = self._catalogues.tables.files_by_store(manifest, app.name)
             if record.catalogue and record.reader == app.reader_version:
                 chats = {
                     c.id: c for c in self._catalogues.chats(manifest, app.name) if reader.has(outline_blob(c))
@@ -281,7 +285,8 @@ class History:
         has_same_rules = record.withheld == self.withheld.name
         if not has_same_rules:  # even an unchanged database must now be stored with other rows
             files |= {store: replace(entry, stamp=None) for store, entry in files.items() if entry.health}
-        return Baseline(record, files, chats, is_whole and has_same_rules, has_same_rules)
+        lines = self._catalogues.tables.last_lines(manifest, app.name) if quick and has_same_rules else {}
+        return Baseline(record, files, chats, is_whole and has_same_rules, has_same_rules, lines)
 
     def covering(self, tool: str) -> Iterator[Manifest]:
         """Yield the full snapshots that hold all of a tool's files, newest first."""

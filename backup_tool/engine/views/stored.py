@@ -139,6 +139,14 @@ class SnapshotTables:
         lines = self._reader.lines_from(record.catalogue, record.unchanged_bytes)
         return [adapt(load_chat(jsontext.loads(line), self._reader)) for line in lines]
 
+    def last_lines(self, manifest: Manifest, tool: str) -> dict[Store | str, bytes]:
+        """Return the line of each file and chat in the lists that were just read, by its store or its id."""
+        files, chats = (
+            self._last_lines.get((manifest.host.id, tool, kind), {}) for kind in ("files", "chats")
+        )
+        lines: dict[Store | str, bytes] = {chat.id: line + b"\n" for line, chat in chats.items()}
+        return lines | {store_of(entry): line + b"\n" for line, entry in files.items()}
+
     def starts_of_chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat]) -> dict[str, int]:
         """Return where each chat's line starts in the catalogue, by the chat's id."""
         known, table = self.chats_by_line(manifest, tool, adapt), manifest.tools[tool].catalogue

@@ -63,6 +63,8 @@ class Walk:
         own = (context.repo_path, context.cache_path, context.state_path)
         self._own_folders = _below(_real(root.path), list(map(_real, own)))
         self._told_by_header: set[str] = set()
+        self._may_meet_bulk = True
+        """False in a folder that no pattern of bulk reaches into, which spares a test of each path."""
         self.unread: dict[str, str] = {}
         self.excluded: set[str] = set()
         self.links: list[str] = []
@@ -72,9 +74,9 @@ class Walk:
 
     def files(self) -> Iterator[tuple[str, os.stat_result, Files]]:
         """Yield the path, the status and the rule of each file to collect."""
-        waiting = [self._folder_at("", None)]
+        waiting = [(self._folder_at("", None), True)]
         while waiting:
-            folder = waiting.pop()
+            folder, self._may_meet_bulk = waiting.pop()
             entries = self._list(folder.path)
             folder = self._judged_by_shape(folder, entries)
             for name, entry in sorted(entries.items()):
@@ -83,7 +85,7 @@ class Walk:
                     continue
                 try:
                     if inner := self._folder_to_enter(entry, path, folder):
-                        waiting.append(inner)
+                        waiting.append((inner, self._may_meet_bulk and self._allowed.may_have_bulk(path)))
                     elif rule := self._rule_to_collect(entry, path, folder):
                         yield path, entry.stat(), rule
                 except OSError as error:
@@ -229,7 +231,7 @@ class Walk:
         if self._excludes.match(self._top, path) or path in self._own_folders:
             self.excluded.add(path)
             return True
-        if bulk := unwanted_bulk(self._app, path, self._included):
+        if self._may_meet_bulk and (bulk := unwanted_bulk(self._app, path, self._included)):
             self.bulk[path] = bulk
             return True
         return False

@@ -8,7 +8,7 @@ Cursor has kept its list in four places over time, and one data folder can have 
 4. a table in the global database.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -79,6 +79,7 @@ _HEAD_DEFAULTS: Json = {
     "trackedGitRepos": [],
 }
 _OTHER_HEAD_FIELDS = ("createdAt", "lastUpdatedAt", "conversationCheckpointLastUpdatedAt", "subagentInfo")
+_HEAD_FIELDS = (*_HEAD_DEFAULTS, *_OTHER_HEAD_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,22 @@ class Sidebar:
             self.tree.corrupt.setdefault(vscode.GLOBAL_DATABASE, describe(error))
             return None
 
+    def entries(self, chat_ids: Iterable[str]) -> Iterator[tuple[str, SidebarEntry]]:
+        """Yield the `entry` of each of many chats. One pass over the table is quicker than a query each."""
+        table, rows = self.database.headers.narrowed("composerId", "workspaceId", "isArchived", "value"), {}
+        with suppress(*CORRUPTION):  # `row` reports it, and finds what is left
+            for row in (
+                table.select("typeof(composerId) = 'text' ORDER BY composerId") if self.has_table else ()
+            ):
+                rows.setdefault(str(row["composerId"]), row)
+        for chat_id in chat_ids:
+            yield chat_id, self._entry(chat_id, rows.pop(chat_id, None) or self.row(chat_id) or {})
+
     def entry(self, chat_id: str) -> SidebarEntry:
-        row, workspace = self.row(chat_id) or {}, self._listed_in.get(chat_id)
+        return self._entry(chat_id, self.row(chat_id) or {})
+
+    def _entry(self, chat_id: str, row: Row) -> SidebarEntry:
+        workspace = self._listed_in.get(chat_id)
         in_table, in_list = head_of(row), self.global_heads.get(chat_id)
         if in_table and row.get("isArchived") == 1:
             in_table["isArchived"] = True
@@ -235,15 +250,13 @@ def head_of(row: Row | None) -> Json | None:
 
 def head_from_root(chat_id: str, root: Json) -> Json:
     """Make a head for a chat that has none."""
-    copied = {
-        name: root[name] for name in (*_HEAD_DEFAULTS, *_OTHER_HEAD_FIELDS) if root.get(name) is not None
-    }
+    copied = {name: root[name] for name in _HEAD_FIELDS if root.get(name) is not None}
     return {"type": "head", "composerId": chat_id, **_HEAD_DEFAULTS, "isDraft": False, **copied}
 
 
 def is_dropped(head: Json) -> bool:
     """Say whether Cursor passes over this head of the table when it starts."""
-    has_null = any(head.get(name, "") is None for name in (*_HEAD_DEFAULTS, *_OTHER_HEAD_FIELDS))
+    has_null = None in head.values() and any(head.get(name, "") is None for name in _HEAD_FIELDS)
     return has_null or not isinstance(head.get("name"), str) or head.get("isDraft") is True
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import BinaryIO
 from urllib.parse import quote
 
@@ -86,6 +87,7 @@ def _folder_name(project: str) -> str:
     return re.sub("[^A-Za-z0-9]+", "-", project).strip("-")
 
 
+@lru_cache(maxsize=1024)
 def slug_of(project: str) -> str:
     """Return the folder's name in lower case, for comparing, as a drive's letter comes in either case."""
     return _folder_name(project).lower()
