@@ -1,6 +1,6 @@
 """The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -11,21 +11,22 @@ from backup_tool.engine.context import with_companions
 from backup_tool.engine.history import dismissals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
-from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.engine.views.live import LiveTree, scan, stamps_of, state_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.entry import Entry
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
 from backup_tool.model.outline import Outline, OutlineRef
-from backup_tool.model.view import View
+from backup_tool.model.stores import SCOPE
 from backup_tool.progress import Advance, Progress
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
+from backup_tool.system.watch import Stamps
 
 
 class CachedChatList:
-    """Lists the chats of some apps. `live_views` then has the view of each app's files that it scanned."""
+    """Lists the chats of some apps."""
 
     def __init__(self, history: History, repository: Repository | None, cache: ValueCache) -> None:
         self._context, self._repository, self._cache = history.context, repository, cache
@@ -33,7 +34,13 @@ class CachedChatList:
         self._snapshots = _digest([sorted(self._manifests), history.withheld.name])
         self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
         self._families: dict[str, list[Entry]] = {}
-        self.live_views: dict[str, View] = {}
+        self._apps: dict[str, App] = {}
+        self._views: dict[str, list[LiveTree]] = {}
+
+    @property
+    def live_views(self) -> Mapping[str, list[LiveTree]]:
+        """The files of each app that was listed. A list from the cache has needed no scan until now."""
+        return {name: self._view_of(app) for name, app in self._apps.items()}
 
     def of(self, apps: Sequence[App]) -> list[Entry]:
         """Return the apps' chats. Each app is read and cached together with its companions, as a family."""
@@ -48,21 +55,21 @@ class CachedChatList:
 
     def _list_family(self, family: str, apps: Sequence[App]) -> list[Entry]:
         """Return the cached list if nothing has changed, or else read the chats and cache them."""
-        views = {app.name: scan(self._context, app, {}) for app in apps}
-        self.live_views.update(views)
-        trees = [tree for view in views.values() for tree in view]
-        state = self._state(trees)
+        self._apps.update((app.name, app) for app in apps)
+        files = self._digest_of_files(family, apps)
+        state = _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
         if (cached := self._load(f"chats of {family}", state)) is not None:
             return cached
         from backup_tool.engine.history.survey import Survey
         from backup_tool.library.gathering import gather
 
+        trees = [tree for app in apps for tree in self._view_of(app)]
         watcher = _WarningWatcher(self._context.progress)
         history = History(replace(self._context, progress=watcher), self._repository)
         # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
         seen = self._load(f"last scan of {family}", self._snapshots, with_outlines=True) or ()
         survey = Survey(history, apps, seen=[entry.chat for entry in seen])
-        self.live_views.update(survey.trees)
+        self._views.update(survey.trees)
         entries = list(gather(history, survey.inventory, {app.name for app in apps}))
         # A list that came with a warning is not reused: the warning must be repeated while the trouble lasts,
         # and the trouble may end without any file changing.
@@ -73,8 +80,21 @@ class CachedChatList:
         self._save(f"last scan of {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
         return entries
 
-    def _state(self, trees: Sequence[LiveTree]) -> str:
-        """Return a hash of everything that the list depends on."""
+    def _view_of(self, app: App) -> list[LiveTree]:
+        if app.name not in self._views:
+            self._views[app.name] = scan(self._context, app, {})
+        return self._views[app.name]
+
+    def _digest_of_files(self, family: str, apps: Sequence[App]) -> str:
+        """Return a hash of the apps' files. They are scanned only if a file or a folder has a new stamp."""
+        context, kind = self._context, f"stamps of {family}"
+        roots = [(root, state_of(root, context.machine.home)) for app in apps for root in context.roots(app)]
+        settings = ascii((context.config, roots, SCOPE, [app.reader_version for app in apps]))
+        if saved := self._cache.get(kind, {"": settings}).get(""):
+            digest, stamps = jsontext.loads(saved)
+            if Stamps(**stamps).still_hold():
+                return str(digest)
+        trees = [tree for app in apps for tree in self._view_of(app)]
         files = [
             (
                 tree.root.key,
@@ -85,7 +105,10 @@ class CachedChatList:
             )
             for tree in trees
         ]
-        return _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
+        digest = _digest(files)
+        if (value := jsontext.dumps([digest, vars(stamps_of(trees))])) != saved:
+            self._cache.put(kind, [("", settings, value)])
+        return digest
 
     def _save(self, kind: str, version: str, entries: Iterable[Entry]) -> None:
         """Cache entries as JSON, and their packed outlines apart, as those are large and seldom needed."""

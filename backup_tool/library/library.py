@@ -1,7 +1,7 @@
 """The library: every chat, live or saved, with its labels and its messages."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.history.naming import find_chat, tool_in, with_id
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.views.inventory import NOW
+from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import BadUsage, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.cache import ValueCache
@@ -52,6 +53,11 @@ class Library:
     def close(self) -> None:
         self._open_databases.close()
         self.cache.close()
+
+    @property
+    def live_views(self) -> Mapping[str, Sequence[LiveTree]]:
+        """The files on disk of each app whose chats have been listed."""
+        return self._chat_list.live_views
 
     def entries(self, snapshot: str | None = None, only: ChatFilter | None = None) -> list[Entry]:
         """Return the chats in a snapshot or in `now`, or by default all chats of every standing."""
@@ -133,8 +139,9 @@ class Library:
         tool, saved = entry.chat.tool, entry.snapshot
         if self._view_name != (name := (saved.id if saved else NOW, tool)):
             self._open_databases.close()
-            live = self._chat_list.live_views
-            self._view = readable_view(self.history.repository, saved, tool) if saved else live[tool]
+            self._view = (
+                readable_view(self.history.repository, saved, tool) if saved else self.live_views[tool]
+            )
             self._view_name = name
             for tree in self._view:
                 self._open_databases.enter_context(tree.keeping_open())
@@ -160,9 +167,7 @@ class Library:
         """Yield the entries in the order that is cheapest to read, and report progress."""
         if not entries:
             return
-        ordered = sorted(
-            entries, key=lambda e: (e.snapshot.id if e.snapshot else "", e.chat.tool, e.chat.store)
-        )
+        ordered = reading_order(entries)
         sizes = self._estimated_sizes(ordered)
         with self.context.progress.stage(title, sum(sizes)) as advance:
             for entry, size in zip(ordered, sizes, strict=True):
@@ -257,7 +262,7 @@ class Library:
         """Find by its id a chat that is gone for good, among the prompts that the apps still have."""
         traces = [
             trace
-            for tool, view in self._chat_list.live_views.items()
+            for tool, view in self.live_views.items()
             for trace in APPS[tool].doctor.traces(view, present)
             if self.history.withheld.shows(trace.as_chat())
         ]
@@ -293,7 +298,7 @@ class Library:
         messages = Counter[str]()
         for entry in self._listed.values():
             messages[entry.chat.tool] += entry.chat.messages
-        views = self._chat_list.live_views.items()
+        views = self.live_views.items()
         live = {tool: sum(file.size for tree in view for file in tree.files.values()) for tool, view in views}
         return [
             (entry.snapshot.tools[entry.chat.tool].size if entry.snapshot else live[entry.chat.tool])
@@ -301,3 +306,8 @@ class Library:
             // (messages[entry.chat.tool] or 1)
             for entry in entries
         ]
+
+
+def reading_order(entries: Iterable[Entry]) -> list[Entry]:
+    """Sort entries by the files that hold them, those on disk first."""
+    return sorted(entries, key=lambda e: (e.snapshot.id if e.snapshot else "", e.chat.tool, e.chat.store))

@@ -13,6 +13,7 @@ WAL_HEADER, FRAME_HEADER = 32, 24
 
 RACY_NS = 3_000_000_000
 """A file this young can change again within one tick of its clock; FAT ticks every 2 s."""
+_EXFAT_TICK_NS = 10_000_000
 
 
 def file_stamp(status: os.stat_result) -> str:
@@ -23,6 +24,11 @@ def file_stamp(status: os.stat_result) -> str:
 
 def last_change_ns(status: os.stat_result) -> int:
     return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+def may_be_on_fat(status: os.stat_result) -> bool:
+    """Say whether the times are as coarse as on FAT or exFAT, where a new file may not date its folder."""
+    return not (status.st_mtime_ns % _EXFAT_TICK_NS or status.st_ctime_ns % _EXFAT_TICK_NS)
 
 
 def sidecar(database: Path, suffix: str) -> Path:

@@ -15,7 +15,7 @@ from backup_tool.system import durable
 from backup_tool.system.stamps import current_stamp, file_stamp
 
 LASTS_MS = 3_600_000
-"""After this the folders are scanned anyway, as FAT does not date them and a new app has none watched."""
+"""After this the folders are scanned anyway, as a new app has none watched."""
 UNSURE = ""
 """The stamp of a path that has to be looked at again."""
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from backup_tool.config import default_cache_path
+from backup_tool.library import chat_list
 from tests.support.effort import rounds
 from tests.support.world import sql, tree
 
@@ -81,3 +82,19 @@ def test_the_cached_list_tells_of_newer_messages_with_or_without_its_outlines(
     world.chats()
     sql(cache("chats"), damage)
     assert "newer messages on disk" in world.run("show", "c").err
+
+
+@pytest.mark.parametrize("is_fat", [False, True])
+def test_folders_are_scanned_only_if_their_stamps_cannot_vouch(
+    world, claude, files_have_settled, monkeypatch, is_fat
+):
+    claude.chat("old")
+    chatbak, scanned, real = world.api(), set(), chat_list.scan
+    if is_fat:
+        monkeypatch.setattr("backup_tool.engine.views.live.may_be_on_fat", lambda _status: True)
+    chatbak.chats()
+    monkeypatch.setattr(chat_list, "scan", lambda c, app, known: scanned.add(app.name) or real(c, app, known))
+    assert [entry.chat.id for entry in chatbak.chats()] == ["old"]
+    assert scanned == ({"claude-code"} if is_fat else set())
+    claude.chat("new", project="/p/elsewhere")
+    assert {entry.chat.id for entry in chatbak.chats()} == {"old", "new"}

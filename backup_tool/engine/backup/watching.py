@@ -1,15 +1,14 @@
 """Keeps the watch, by which a quick snapshot passes over the apps in which nothing has changed."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.live import LiveTree, stamps_of
 from backup_tool.model.app import App
-from backup_tool.model.stores import Database
-from backup_tool.system.watch import UNSURE, Stamps, Watch, stamp_of
+from backup_tool.system.watch import Stamps, Watch, stamp_of
 
 
 class Watcher:
@@ -32,7 +31,7 @@ class Watcher:
         """Record the trees of the apps that were scanned. Call this once all of that is committed."""
         context = self._context
         # The apps that were just used come first, as they are the likeliest to end the next check early.
-        apps = {tool: _stamps_of(trees) for tool, trees in scanned.items()}
+        apps = {tool: stamps_of(trees) for tool, trees in scanned.items()}
         apps |= {tool: stamps for tool, stamps in self._watch.apps.items() if tool not in apps}
         if scanned and all(app.name in apps for app in self._apps):
             documents = (context.repo_path / folder for folder in ("snapshots", "erasures"))
@@ -40,17 +39,3 @@ class Watcher:
             with suppress(OSError):  # without a watch, the next run scans everything
                 own = Stamps({str(path): stamp_of(path) for path in paths})
                 replace(self._watch, own=own, apps=apps).save(context.watch_path)
-
-
-def _stamps_of(trees: Sequence[LiveTree]) -> Stamps:
-    stamps = Stamps()
-    for tree in trees:
-        top = str(tree.root.path)
-        stamps.files[top] = None  # unless the walk has found it
-        stamps.files |= {f"{top}/{path}" if path else top: stamp for path, stamp in tree.folders.items()}
-        for path, file in tree.files.items():
-            group = stamps.databases if isinstance(file.rule, Database) else stamps.files
-            group[f"{top}/{path}"] = file.stamp if file.settled else UNSURE
-        if tree.unread:  # a lock can end without a change of stamp
-            stamps.files[top] = UNSURE
-    return stamps

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
@@ -13,13 +14,15 @@ from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.engine.views.old_outlines import OutlineMeasurer
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
+
+if TYPE_CHECKING:
+    from backup_tool.engine.views.old_outlines import OutlineMeasurer
 
 
 class Catalogues:
@@ -133,7 +136,9 @@ class Catalogues:
         return chat
 
     @cached_property
-    def _measurer(self) -> OutlineMeasurer:
+    def _measurer(self) -> "OutlineMeasurer":
+        from backup_tool.engine.views.old_outlines import OutlineMeasurer  # rarely needed
+
         return OutlineMeasurer(self._repository, self._context.cache_path / "old outlines")
 
     def report(self, manifest: Manifest, error: RepositoryDamaged) -> None:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from backup_tool.repo.writer import Writer
 
 _FIELDS = [field.name for field in fields(Chat)]
-_KNOWN_FIELDS = frozenset(_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +88,7 @@ def chat_from_record(record: jsontext.Json, outline: OutlineRef) -> Chat:
         "children": tuple(record["children"]),
         "needs": tuple(record["needs"]),
     }
-    if not _KNOWN_FIELDS.issuperset(record):
-        record = {name: record[name] for name in _FIELDS if name in record}
-    return Chat(**record)
+    return Chat(**{name: record[name] for name in _FIELDS if name in record})
 
 
 def outline_blob(chat: Chat) -> Blob:

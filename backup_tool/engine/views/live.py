@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -32,9 +32,10 @@ from backup_tool.system.stamps import (
     database_stamp,
     file_stamp,
     last_change_ns,
+    may_be_on_fat,
     pending_files,
 )
-from backup_tool.system.watch import UNSURE
+from backup_tool.system.watch import UNSURE, Stamps
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class LiveTree(Tree):
     ) -> None:
         """`earlier` are the files of the last snapshot, and `neighbours` the roots that other trees cover."""
         super().__init__(root, {})
-        self.app, self.state = app, _state_of(root, context.machine.home)
+        self.app, self.state = app, state_of(root, context.machine.home)
         self.links: list[str] = []
         """Links inside a collected tree. They are not followed, since they could lead to anything."""
         self.bulk: dict[str, str] = {}
@@ -238,9 +239,8 @@ class LiveTree(Tree):
         self.unread, self.left_out, self.links = walk.unread, walk.excluded, walk.links
         self.bulk, self.passed_over = walk.bulk, walk.passed_over
         for path, status in walk.folders.items():
-            self.folders[path] = (
-                file_stamp(status) if last_change_ns(status) < self._settled_before else UNSURE
-            )
+            is_sure = last_change_ns(status) < self._settled_before and not may_be_on_fat(status)
+            self.folders[path] = file_stamp(status) if is_sure else UNSURE
 
     def _add(self, path: str, status: os.stat_result, rule: Files) -> None:
         is_database = isinstance(rule, Database)
@@ -320,6 +320,21 @@ def scan(
     return list(trees.values())
 
 
+def stamps_of(trees: Iterable[LiveTree]) -> Stamps:
+    """Return the stamps that hold for as long as a scan would find these trees again."""
+    stamps = Stamps()
+    for tree in trees:
+        top = str(tree.root.path)
+        stamps.files[top] = None  # unless the walk has found it
+        stamps.files |= {f"{top}/{path}" if path else top: stamp for path, stamp in tree.folders.items()}
+        for path, file in tree.files.items():
+            group = stamps.databases if isinstance(file.rule, Database) else stamps.files
+            group[f"{top}/{path}"] = file.stamp if file.settled else UNSURE
+        if tree.unread:  # a lock can end without a change of stamp
+            stamps.files[top] = UNSURE
+    return stamps
+
+
 def _identity(path: Path) -> object:
     try:
         status = path.stat()
@@ -328,7 +343,7 @@ def _identity(path: Path) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
-def _state_of(root: Root, own_home: Path) -> RootState:
+def state_of(root: Root, own_home: Path) -> RootState:
     """Tell a root that was deleted, which is `absent`, from one whose drive may just be unplugged."""
     try:
         return "present" if stat.S_ISDIR(root.path.stat().st_mode) else "absent"

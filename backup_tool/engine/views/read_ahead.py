@@ -7,7 +7,6 @@ trouble from the very files that were scanned. Otherwise the first process lists
 import gc
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,12 +29,12 @@ from backup_tool.model.view import File, Tree
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.live import open_gently
 from backup_tool.system import durable
+from backup_tool.system.second_process import second_process
 from backup_tool.system.temporary import temporary_folder
 
 WORTH_IT_FROM = 32 << 20
 """The size of an app's files."""
 
-_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__}; {__name__}.list_apps(sys.argv[1])"
 _REQUEST, _OUTLINES, _CHATS = "request", ".outlines", ".chats"
 
 
@@ -96,16 +95,9 @@ class ReadAhead:
 
     def _start(self) -> None:
         self._folder = self._stack.enter_context(temporary_folder())
-        request = {tool: [_DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
+        request = {tool: [DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
         (self._folder / _REQUEST).write_bytes(pickle.dumps((os.getpid(), request)))
-        python = [sys.executable, "-X", f"utf8={sys.flags.utf8_mode}"]
-        command = [*python, "-c", _START, str(self._folder), *sys.path]
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
-        self._finished = process.stdout or self._finished
+        self._finished = self._stack.enter_context(second_process(list_apps, str(self._folder)))
 
 
 def list_apps(folder: str) -> None:
@@ -118,7 +110,7 @@ def list_apps(folder: str) -> None:
         print(tool, flush=True)  # noqa: T201
 
 
-def _list(tool: str, view: list["_DiskTree"], folder: Path, first_process: int) -> None:
+def _list(tool: str, view: list["DiskTree"], folder: Path, first_process: int) -> None:
     import psutil
 
     reading, path = Reading(thorough=True), folder / (tool + _OUTLINES)
@@ -166,7 +158,7 @@ class _PartOfFile:
             return file.read(self.size)
 
 
-class _DiskTree(Tree):
+class DiskTree(Tree):
     """A live tree that can be sent to another process. As in a snapshot, its links count as unread."""
 
     def __init__(self, root: Root, files: Mapping[str, File], links: list[str]) -> None:

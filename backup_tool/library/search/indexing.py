@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.library import Library
-from backup_tool.library.markup import json_leaves
 from backup_tool.library.search.index import Layer, Passage, SearchIndex, index_file, with_index
+from backup_tool.library.search.passages import passages_in
 from backup_tool.model.chat import ChatKey
-from backup_tool.model.message import Message
 from backup_tool.system import jsontext
 
+READ_AHEAD_FROM = 10_000
+"""For so many messages, a second process is worth its start."""
 _SECONDS_PER_COMMIT = 2
 
 
@@ -34,8 +36,9 @@ def update_index(
             continue
         title = "Indexing tool output" if layer == "tools" else "Indexing chats"
         waiting = iter(stale) if layer == "about" else library.in_reading_order(stale, title)
-        while _write_batch(library, index, layer, waiting):
-            pass
+        with _reading_ahead(library, stale, layer) as ahead:
+            while _write_batch(library, index, layer, ((entry, next(ahead, None)) for entry in waiting)):
+                pass
 
 
 def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
@@ -55,7 +58,21 @@ def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
         with_index(library.context, drop)
 
 
-def _write_batch(library: Library, index: SearchIndex, layer: Layer, waiting: Iterator[Entry]) -> bool:
+def _reading_ahead(
+    library: Library, entries: Sequence[Entry], layer: Layer
+) -> AbstractContextManager[Iterator[list[Passage] | None]]:
+    messages = sum(entry.chat.messages for entry in entries if entry.snapshot is None)
+    # Only this process masks erased secrets.
+    if layer == "about" or messages < READ_AHEAD_FROM or library.history.withheld.secrets:
+        return nullcontext(iter(()))
+    from backup_tool.library.search.read_ahead import read_ahead  # slow to import
+
+    return read_ahead(library, entries, layer)
+
+
+def _write_batch(
+    library: Library, index: SearchIndex, layer: Layer, waiting: Iterator[tuple[Entry, list[Passage] | None]]
+) -> bool:
     """Index chats for a few seconds and commit, so that an interrupted run keeps its work.
 
     Say whether any may be left.
@@ -63,9 +80,10 @@ def _write_batch(library: Library, index: SearchIndex, layer: Layer, waiting: It
     context, deadline = library.context, time.monotonic() + _SECONDS_PER_COMMIT
     context.reserve.require(context.cache_path, 0)
     with index.writing():
-        for entry in waiting:
+        for entry, read in waiting:
+            passages = _passages(library, entry, layer) if read is None else read
             with library.skip_if_unreadable(entry):
-                index.write(entry.name, layer, _version(entry, layer), _passages(library, entry, layer))
+                index.write(entry.name, layer, _version(entry, layer), passages)
             if time.monotonic() > deadline:
                 return True
     return False
@@ -85,26 +103,5 @@ def _passages(library: Library, entry: Entry, layer: Layer) -> Iterator[Passage]
         yield Passage(0, "nickname", entry.nickname or "")
         yield Passage(0, "tag", " ".join(entry.tags))
         yield Passage(0, "project", entry.chat.project or "")
-        return
-    for number, message in enumerate(library.messages(entry), 1):
-        if layer == "tools":
-            yield Passage(number, "tool", _tool_text(message), message.time)
-        else:
-            if message.role != "tool":
-                yield Passage(number, message.role, message.text, message.time)
-            yield Passage(number, "thinking", message.thinking or "", message.time)
-
-
-def _tool_text(message: Message) -> str:
-    texts: list[str] = []
-    for call in message.tools:
-        texts += [call.name, _unescaped(call.input), _unescaped(call.output)]
-    if message.role == "tool":
-        texts.append(message.text)
-    return "\n".join(filter(None, texts))
-
-
-def _unescaped(text: str) -> str:
-    """Return the values in a JSON object. Left as JSON, a `\\n` would run into the word that follows."""
-    fields = jsontext.parse_object(text) if text.startswith("{") else None
-    return "\n".join(str(value) for _, value in json_leaves(fields or text) if value is not None)
+    else:
+        yield from passages_in(library.messages(entry), layer)

@@ -81,13 +81,14 @@ class _Chat:
         """The passages that have each term."""
         self.passage_scores: dict[int, float] = {}
 
-    def add(self, term: Term, passages: list[int], score: float) -> None:
-        """Note that these passages have a term, and raise the score of each."""
+    def add(self, term: Term, passages: list[int], score: float) -> float:
+        """Note that these passages have a term, and raise the score of each. Return their weight."""
         self.found[term] += passages
-        scores = self.passage_scores
-        raised = {passage: scores[passage] + score for passage in filter(scores.__contains__, passages)}
-        scores |= dict.fromkeys(passages, score)
-        scores |= raised
+        scores, weight = self.passage_scores, 0.0
+        for passage in passages:
+            scores[passage] = scores.get(passage, 0.0) + score
+            weight += _IN_CHAT[passage & SOURCE_MASK]
+        return weight
 
     def choose_best_passage(self) -> None:
         """Find the best passage, and add its score to the chat's."""
@@ -173,9 +174,7 @@ def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_
         in_passage = clue.weight * _rarity(_count(clue.passages), all_passages)
         uses: defaultdict[_Chat, float] = defaultdict(float)
         for key, passages in clue.passages.items():
-            chat = chats[key]
-            chat.add(clue.term, passages, in_passage)
-            uses[chat] += sum([_IN_CHAT[passage & SOURCE_MASK] for passage in passages])
+            uses[chats[key]] += chats[key].add(clue.term, passages, in_passage)
         in_chat = clue.weight * _rarity(len(uses), len(lengths))
         for chat, weight in uses.items():
             chat.score += in_chat * _saturated(weight, lengths[chat] / usual_length)

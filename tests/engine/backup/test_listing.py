@@ -128,5 +128,5 @@ def test_a_second_process_that_fails_costs_only_time(world, claude, listed_here,
     claude.chat("c", "one", "two")
     if python == "absent":
         monkeypatch.setattr(sys, "executable", str(world.folder / "absent"))
-    monkeypatch.setattr(read_ahead, "_START", "raise MemoryError")
+    monkeypatch.setattr(read_ahead, "list_apps", sys.exit)
     assert (world.snapshot()["tools"]["claude-code"]["chats"], listed_here) == (1, ["claude-code"])

@@ -61,6 +61,7 @@ NO_FOLDER = "empty-window"
 """The id of the workspace of a window that has no folder open."""
 
 _PANES, _PANE_VIEW = "workbench.panel.composerChatViewPane.", "workbench.panel.aichat.view."
+_BY_INDEX = "typeof(composerId) = 'text' ORDER BY composerId"  # so as to find just what `row` would
 _INLINE_CONTENT = ("conversation", "conversationMap")
 _HEAD_DEFAULTS: Json = {
     "unifiedMode": "agent",
@@ -128,14 +129,13 @@ class Sidebar:
 
     def entries(self, chat_ids: Iterable[str]) -> Iterator[tuple[str, SidebarEntry]]:
         """Yield the `entry` of each of many chats. One pass over the table is quicker than a query each."""
-        table, rows = self.database.headers.narrowed("composerId", "workspaceId", "isArchived", "value"), {}
+        table = self.database.headers.narrowed("composerId", "workspaceId", "isArchived", "value")
+        rows: dict[str, Row] = {}
         with suppress(*CORRUPTION):  # `row` reports it, and finds what is left
-            for row in (
-                table.select("typeof(composerId) = 'text' ORDER BY composerId") if self.has_table else ()
-            ):
+            for row in table.select(_BY_INDEX) if self.has_table else ():
                 rows.setdefault(str(row["composerId"]), row)
         for chat_id in chat_ids:
-            yield chat_id, self._entry(chat_id, rows.pop(chat_id, None) or self.row(chat_id) or {})
+            yield chat_id, self._entry(chat_id, rows.pop(chat_id, {}) or self.row(chat_id) or {})
 
     def entry(self, chat_id: str) -> SidebarEntry:
         return self._entry(chat_id, self.row(chat_id) or {})
