@@ -13,6 +13,7 @@ from backup_tool.system.jsontext import Json
 
 Kind = Literal[
     "corrupt",
+    "unread",
     "set-aside",
     "unlisted",
     "other-workspace",

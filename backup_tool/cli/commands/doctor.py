@@ -28,8 +28,8 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
     """Find hidden or endangered chats, even without a snapshot.
 
     Without --fix it only reads, and exits with 4 if it finds anything. `chatbak undo` takes a fix back.
-    The kinds are corrupt, set-aside, unlisted, other-workspace, untitled-workspace, other-provider,
-    damaged, project-moved, at-risk, expiring, transcript-only and already-lost.
+    The kinds are corrupt, unread, set-aside, unlisted, other-workspace, untitled-workspace,
+    other-provider, damaged, project-moved, at-risk, expiring, transcript-only and already-lost.
 
     \b
     Example:

@@ -50,6 +50,7 @@ class Diagnosis:
         )
         with progress.stage("Looking for hidden chats"):
             findings = [f for app in apps if app.name in survey.inventory.roots for f in self._check(app)]
+        findings += (finding for app in apps for finding in self._unread(app))
         self.findings = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
 
     @cached_property
@@ -78,6 +79,21 @@ class Diagnosis:
             if (chats or not finding.chats) and finding.kind != "other-provider":
                 rest.append(replace(finding, chats=chats))
         return rest
+
+    def _unread(self, app: App) -> Iterator[Finding]:
+        """Yield what no check could look at, as silence would pass for health."""
+        if app.name not in self.survey.all_chats:
+            problem = f"chatbak failed to read {app.title}'s chats, so none of them was checked."
+            yield Finding(
+                "unread", app.name, (), problem, "Snapshots still store the files. Upgrade chatbak."
+            )
+        elif self._is_thorough:  # a store that is locked for a moment is worth no alert
+            paths = [tree.root.path / path for tree in self.survey.trees[app.name] for path in tree.unread]
+            if paths:
+                others = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+                problem = f"{min(paths)}{others} cannot be read, so the chats there were not checked."
+                fix = "Mend the cause that the warning names, and run `chatbak doctor` again."
+                yield Finding("unread", app.name, (), problem, fix)
 
     def _check(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()

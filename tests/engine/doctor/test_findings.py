@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.views.live import LiveTree
 from tests.support.antigravity import AntigravityHome
 from tests.support.claude_code import append
 from tests.support.cline import ClassicHome
@@ -299,3 +301,24 @@ def test_what_is_left_of_a_chat_without_its_content_is_shown(world, cursor):
     found = findings(world, "--kind=already-lost")
     assert found == {"already-lost": {"rootless", gone, emptied, "dropped"}}
     assert world.texts("rootless") == ["one", "two"]
+
+
+def test_a_reader_that_fails_does_not_pass_for_health(world, claude, monkeypatch):
+    claude.chat("c")
+    world.snapshot()
+    claude.chat("d")
+    monkeypatch.setattr(APPS["claude-code"].reader, "chats", None)
+    assert findings(world) == {"unread": set()}
+    assert "in order" not in world.run("status").out
+    assert "Nothing was changed" in world.run("doctor", "--fix", "--yes").out
+
+
+def test_a_store_that_cannot_be_read_does_not_pass_for_health(world, claude, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    claude.chat("c")
+    monkeypatch.setattr(LiveTree, "_open", refuse)
+    (finding,) = world.json("doctor", code=4)["findings"]
+    assert finding["kind"] == "unread"
+    assert str(claude.paths["c"]) in finding["problem"]
