@@ -107,6 +107,18 @@ class TestMore:
         assert world.restore("latest", "--chat", diverged, "--overwrite") == {diverged: "restore"}
         assert (world.texts(diverged), world.lost()) == (["d", "Done."], {})
 
+    @pytest.mark.slow
+    def test_a_full_snapshot_sees_an_edit_of_the_same_size_in_a_large_database(
+        self, world, opencode, monkeypatch
+    ):
+        monkeypatch.setattr("backup_tool.apps.opencode.read.HASHED_BELOW", 0)
+        monkeypatch.setattr("backup_tool.engine.backup.capture.LARGE_DATABASE", 0)
+        chat = opencode.chat("c", "First prompt", "Done.")
+        world.snapshot()
+        sql(opencode.database, "UPDATE part SET data = replace(data, 'First prompt', 'First pro…')")
+        assert world.lost("--deep") == {chat: "shrunk"}
+        assert [change["change"] for change in world.snapshot(code=None)["changes"]] == ["shrunk"]
+
     def test_an_exact_restore_keeps_the_present_tokens(self, world, opencode):
         opencode.delete(opencode.chat("gone"))
         opencode.chat("c")

@@ -19,7 +19,6 @@ TEXTS = [
 ]
 REMAINDERS = {"blanked": lambda text: "", "cut": lambda text: text[:9], "marked": lambda text: text[:9] + "…"}
 QUICK = ["codex-paginated"]
-COMPARED_BY_SIZE = ("opencode-any", "opencode-version-2", "opencode-upgraded", "kilo-version-7")
 ONE_OF_EACH_FORMAT = [
     *("cursor-linux", "cursor-cli-any", "claude-code-any", "cline-classic-linux", "cline-sdk", "zed-linux"),
     *("kiro-current", "kiro-old-linux", "antigravity-ide", "copilot-linux", "gemini-log", "opencode-any"),
@@ -87,11 +86,8 @@ def test_lost_text_comes_back_and_a_reply_that_grew_stays(world, app):
 @pytest.mark.parametrize("position", [0, 3])
 @pytest.mark.parametrize("harm", REMAINDERS)
 @pytest.mark.parametrize("app", layouts(without=["zed-text"]), indirect=True)
-def test_each_way_to_lose_text(world, app, harm, position, request):
+def test_each_way_to_lose_text(world, app, harm, position):
     chat, text = app.chat("c", *TEXTS), TEXTS[position]
-    keeps_size = len(REMAINDERS[harm](text).encode()) == len(text.encode())
-    if keeps_size and request.node.callspec.id.startswith(COMPARED_BY_SIZE):
-        request.applymarker(pytest.mark.xfail(reason="a row that keeps its size is not read", strict=True))
     world.snapshot()
     shorten(world, app, text, REMAINDERS[harm](text))
     assert world.lost() == {chat: "shrunk"}

@@ -1,15 +1,15 @@
 """Lists the sessions in a data folder, each once, from the place where the app would read it.
 
-A session is read again when the number, size or times of its rows change. An edit that keeps all three
-goes unnoticed. A fork is a full copy with no link to its origin, so it is a chat of its own.
+A session is read again when its rows change. A fork is a full copy with no link to its origin, so it is a
+chat of its own.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import apsw
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from backup_tool.apps.opencode import json_files, layout
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
@@ -32,6 +32,9 @@ from backup_tool.sqlite.salvage import UNREADABLE
 from backup_tool.toolkit.cells import instant_in, text_in
 
 _TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
+_DATA = "SELECT CAST(data AS BLOB) FROM {} WHERE session_id = ? AND data NOT NULL"
+HASHED_BELOW = 64 << 20
+"""In a larger database, only a full snapshot or `lost --deep` notices an edit that keeps size and time."""
 
 
 class SessionReader(ChatReader):
@@ -210,14 +213,27 @@ class _DatabaseReader:
         listed = row is not None and row.get("project_id") in self._projects and not is_remnant
         sizes = [database.connection.execute(_TOTALS.format(table), [chat_id]).get for table in content]
         store = folder.tree.store(self._path)
-        facts = [store, row_digest(session), listed, folder.is_in_main(self._path, chat_id), sizes]
-        if is_remnant or needs:  # others keep the fingerprints that chatbak 0.1 stored, which saves reading
-            facts += [is_remnant, needs]
-        fingerprint = _fingerprint(*facts)
-        if known := folder.reading.unchanged(chat_id, fingerprint):
+        is_in_main, reading = folder.is_in_main(self._path, chat_id), folder.reading
+        shape = _fingerprint(store, row_digest(session), listed, is_in_main, sizes, is_remnant, needs)
+        known = reading.known.get(chat_id)
+        if known and known.fingerprint.startswith(shape) and not self._is_worth_hashing(chat_id):
+            return known
+        fingerprint = shape + self._hash_of_rows(content, chat_id)
+        if known := reading.unchanged(chat_id, fingerprint):
             return known
         chat = replace(folder.describe(self._path, session, transcript, needs), fingerprint=fingerprint)
         return replace(chat, listed=listed, remnant=is_remnant, rewound_at=transcript.rewound_at(session))
+
+    def _is_worth_hashing(self, chat_id: str) -> bool:
+        reading, is_small = self._folder.reading, self._folder.tree.files[self._path].size < HASHED_BELOW
+        return is_small or (reading.thorough and chat_id not in reading.vouched_for)
+
+    def _hash_of_rows(self, tables: Iterable[str], chat_id: str) -> str:
+        digest = xxh3_64()
+        for table in tables:
+            for (data,) in self._database.connection.execute(_DATA.format(table), [chat_id]):
+                digest.update(data)
+        return digest.hexdigest()
 
 
 def _fingerprint(*facts: object) -> str:
