@@ -31,7 +31,6 @@ def filtered_runs(
     *,
     keep_free_pages: bool,
     shares_with_unfiltered: bool,
-    scrub: bool = True,
     edit: Callable[[apsw.Connection], object] | None = None,
     on_changes: Callable[[Image, bytes], object] = lambda _image, _changes: None,
 ) -> Iterator[Run | range]:
@@ -54,10 +53,6 @@ def filtered_runs(
             raise
         except apsw.Error as error:
             raise CannotFilter from error
-        if not scrub:
-            require_healthy()
-            yield from overlay.image.runs()
-            return
         scrubber = Scrubber(
             overlay.image,
             stored,

@@ -232,10 +232,10 @@ class Capture:
                 f"{path} is locked, or left so by a crash or a read-only folder. "
                 "It was read from a copy of its files."
             )
-        if not image.is_scrubbed:
+        if image.is_rebuilt:
             self.warnings.append(
-                f"{path} is stored with its unused bytes, which can hold old credentials. SQLite "
-                "did not confirm that clearing them keeps every row. Please report this."
+                f"{path} was copied row by row, which is slower and takes more room. SQLite did not "
+                "confirm that clearing its unused bytes keeps every row. Please report this."
             )
 
     def _add_raw(

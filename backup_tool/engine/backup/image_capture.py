@@ -26,6 +26,7 @@ from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filter
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
 from backup_tool.sqlite.live import NotConsistent, Source
 from backup_tool.sqlite.masking import Masker
+from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.raw import RawDatabase
 from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 from backup_tool.sqlite.salvage import CorruptDatabase
@@ -57,8 +58,8 @@ class CapturedImage:
     blob: Blob
     fault: str | None = None
     """What SQLite's check found to be corrupt."""
-    is_scrubbed: bool = True
-    """False if its unused bytes were kept, since SQLite did not confirm that clearing them kept every row."""
+    is_rebuilt: bool = False
+    """It was copied row by row, since SQLite did not confirm that scrubbing its pages kept every row."""
     was_edited: bool = False
     """Ignored or erased text was taken out, so the source has rows that the image lacks."""
     is_checked_whole: bool = False
@@ -115,7 +116,7 @@ class ImageCapture:
             if is_large and not (is_spare or (trusts_base and self._base)):
                 check.start_in_background()
             try:
-                blob, is_scrubbed = self._store_filtered(source, image, check, trusts_base=trusts_base)
+                blob, is_rebuilt = self._store_filtered(source, image, check, trusts_base=trusts_base)
             except CannotFilter:
                 check.suspect()
                 if (self._rule.salvaged_if_corrupt or self._guard) and (fault := check.verdict().fault):
@@ -123,13 +124,13 @@ class ImageCapture:
                 if self._guard:
                     raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
                 runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
-                blob, is_scrubbed = self._store(_while_consistent(runs, source), image.page_size), True
+                blob, is_rebuilt = self._store(_while_consistent(runs, source), image.page_size), False
             if is_spare:
-                return CapturedImage(blob, None, is_scrubbed, self._was_edited)
+                return CapturedImage(blob, None, is_rebuilt, self._was_edited)
             fault, could_run = check.verdict()
         is_whole = could_run and not check.went_by_changes
         return CapturedImage(
-            blob, fault, is_scrubbed, self._was_edited, is_whole, check.went_by_changes, check.changed_names
+            blob, fault, is_rebuilt, self._was_edited, is_whole, check.went_by_changes, check.changed_names
         )
 
     def store_raw(self, path: Path) -> tuple[Blob, dict[str, Blob]]:
@@ -153,7 +154,7 @@ class ImageCapture:
     def _store_filtered(
         self, source: Source, image: Image, check: HealthCheck, *, trusts_base: bool
     ) -> tuple[Blob, bool]:
-        """Return the image without its credentials, and whether its unused bytes were cleared."""
+        """Return the image without its credentials or unused bytes, and whether it had to be rebuilt."""
 
         def require_healthy() -> None:
             if check.verdict().fault or not check.verdict().could_run:
@@ -169,31 +170,42 @@ class ImageCapture:
                 changed = self._rows_changed_since(last.blob, source.connection, image, new)
             self._was_edited |= guard.edit(source.connection, copy, changed)
 
-        def store(*, scrub: bool) -> Blob:
-            base = self._base if scrub and not self._shares_with_unfiltered else None
-            with self._writer.images.new_image(image.page_size, self._similar, base, self._advance) as new:
-                filtered = filtered_runs(
-                    image,
-                    self._rule.logins,
-                    None if self._guard and self._shares_with_unfiltered else new,
-                    require_healthy,
-                    keep_free_pages=self._is_first_whole_image() and not self._guard,
-                    shares_with_unfiltered=self._shares_with_unfiltered,
-                    scrub=scrub,
-                    edit=partial(edit, self._guard, new) if self._guard else None,
-                    on_changes=check_changes,
-                )
-                return new.store(_while_consistent(filtered, source))
+        base = None if self._shares_with_unfiltered else self._base
+        with (
+            suppress(ScrubbingUnproven),
+            self._writer.images.new_image(image.page_size, self._similar, base, self._advance) as new,
+        ):
+            filtered = filtered_runs(
+                image,
+                self._rule.logins,
+                None if self._guard and self._shares_with_unfiltered else new,
+                require_healthy,
+                keep_free_pages=self._is_first_whole_image() and not self._guard,
+                shares_with_unfiltered=self._shares_with_unfiltered,
+                edit=partial(edit, self._guard, new) if self._guard else None,
+                on_changes=check_changes,
+            )
+            return new.store(_while_consistent(filtered, source)), False
+        if not source.still_consistent():
+            raise NotConsistent("the database changed while it was read")
+        check.suspect()
+        require_healthy()
+        return self._store_rebuilt(source, image), True
 
+    def _store_rebuilt(self, source: Source, image: Image) -> Blob:
+        """Store a new database with the image's rows less its credentials, and so none of its old bytes."""
         try:
-            return store(scrub=True), True
-        except ScrubbingUnproven:
-            if not source.still_consistent():
-                raise NotConsistent("the database changed while it was read") from None
-            if self._guard:  # those bytes can hold what is ignored or erased
-                raise CannotFilter from None
-            check.suspect()
-            return store(scrub=False), False
+            with Overlay(image) as overlay, overlay.editing() as rows:
+                remove_credentials(rows, self._rule.logins)
+                with excerpt(rows, [Rows(name) for name in table_names(rows)]) as copy:
+                    if not source.still_consistent():
+                        raise NotConsistent("the database changed while it was read")
+                    self._was_edited = self.is_guarded
+                    return self._store_copy(copy)
+        except (apsw.IOError, NotConsistent):
+            raise
+        except apsw.Error as error:
+            raise CannotFilter from error
 
     def _rows_changed_since(
         self, last: Blob, source: apsw.Connection, image: Image, new: NewImage

@@ -9,6 +9,7 @@ from backup_tool.apps.cursor import read
 from backup_tool.engine.backup import health
 from backup_tool.sqlite.layout import INDEX_KINDS
 from backup_tool.sqlite.scrub import Scrubber
+from tests.support.cursor import TOKEN
 from tests.support.quick import make_large
 from tests.support.world import dump, mostly_slow, overwrite, sql
 
@@ -176,25 +177,45 @@ def test_an_unchanged_page_is_not_scrubbed_again(world, cursor, first, monkeypat
     assert dump(copy)["cursorDiskKV"] == dump(cursor.database)["cursorDiskKV"]
 
 
-@pytest.mark.slow
-def test_a_new_rule_has_even_the_unchanged_pages_scrubbed(world, cursor, first):
-    """An image that was corrupt, or is from 0.1.0, hands down its unused bytes."""
-    cursor.chat("theirs", project="/p/client", transcript=False)
+def leave_a_trace(cursor):
     cursor.sql(
         """PRAGMA secure_delete = OFF; CREATE TABLE notes (text);
         INSERT INTO notes VALUES ('left over by the client'), ('ours'); DELETE FROM notes WHERE rowid = 1"""
     )
 
-    def lingers(out):
-        world.run("restore", "latest", "--to", out)
-        return b"by the client" in (out / cursor.database.relative_to(world.home)).read_bytes()
 
-    with mock.patch.object(Scrubber, "kept_every_row", return_value=False):
+def saved_database(world, cursor, name):
+    world.run("restore", "latest", "--to", world.folder / name)
+    return world.folder / name / cursor.database.relative_to(world.home)
+
+
+@pytest.mark.slow
+def test_a_new_rule_has_even_the_unchanged_pages_scrubbed(world, cursor, first):
+    """An image that was corrupt, or is from 0.1.0, hands down its unused bytes."""
+    cursor.chat("theirs", project="/p/client", transcript=False)
+    leave_a_trace(cursor)
+    with mock.patch.object(Scrubber, "_may_stay", return_value=True):
         world.snapshot()
-    assert lingers(world.folder / "before")
+    assert b"by the client" in saved_database(world, cursor, "before").read_bytes()
     world.run("ignore", "/p/client")
     world.snapshot()
-    assert not lingers(world.folder / "after")
+    assert b"by the client" not in saved_database(world, cursor, "after").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ignores", [False, True])
+def test_a_scrub_that_sqlite_does_not_confirm_gives_way_to_a_copy_of_the_rows(world, cursor, first, ignores):
+    leave_a_trace(cursor)
+    if ignores:
+        world.run("ignore", "/p/client")
+    with mock.patch.object(Scrubber, "kept_every_row", return_value=False):
+        assert "row by row" in world.snapshot()["warnings"][0]
+    saved = saved_database(world, cursor, "out")
+    assert dump(saved, logins=True) == dump(cursor.database)
+    assert not any(text in saved.read_bytes() for text in (b"by the client", TOKEN.encode()))
+    cursor.say("still", "more", "words")
+    world.snapshot("--quick")
+    assert world.lost("--deep") == {}
 
 
 @pytest.mark.slow
