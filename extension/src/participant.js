@@ -1,10 +1,12 @@
 // `@chatbak` in the editor's chat, with /find, /attach, /nickname and /tag. It calls no model.
+// But its replies stay in a chat that goes to one, so they show no secret.
 
 const vscode = require("vscode");
+const chatbak = require("./chatbak");
 const { uriOf } = require("./documents");
 const { changeTags, editNickname, editTags, setNickname, tagsIn } = require("./labels");
 const { factsOf, pickChat, search } = require("./search");
-const { labelsOf, line, messageOf, titleOf } = require("./words");
+const { keyOf, labelsOf, line, messageOf, titleOf } = require("./words");
 
 /** @typedef {(prompt: string, stream: vscode.ChatResponseStream) => Promise<unknown>} Handler */
 
@@ -16,6 +18,12 @@ function literal(text) {
   return line(text)
     .replace(/[:.@]/g, "$&\u200b")
     .replace(/[!-/:-@[-`{-~]/g, "\\$&");
+}
+
+/** Return a chat's title as Markdown, with its secrets masked. @param {Chat} chat */
+async function maskedTitle(chat) {
+  const masked = await chatbak.json(["show", "--redact", "--max-messages=0", "--", keyOf(chat)]);
+  return `**${literal(titleOf(masked.chat))}**`;
 }
 
 /** Put a chat into the next request, as a file with its secrets masked. @param {Subject} subject */
@@ -41,7 +49,7 @@ function labelling(set, ask) {
     const chat = name ? await set(name, label) : subject && (await ask(subject));
     stream.markdown(
       chat
-        ? `**${literal(titleOf(chat))}** now has ${literal(labelsOf(chat)) || "no label"}.`
+        ? `${await maskedTitle(chat)} now has ${literal(labelsOf(chat)) || "no label"}.`
         : "Nothing was changed.",
     );
   };
@@ -50,7 +58,7 @@ function labelling(set, ask) {
 /** @type {Record<string, Handler>} */
 const HANDLERS = {
   async find(prompt, stream) {
-    const hits = prompt ? await search(prompt, MOST_HITS) : [];
+    const hits = prompt ? await search(prompt, MOST_HITS, "--redact") : [];
     if (!hits.length)
       stream.markdown(
         prompt ? "No chat has these words." : "Give some words, as in `/find connection pool`.",
@@ -69,7 +77,7 @@ const HANDLERS = {
     if (!subject) return stream.markdown("No chat was found, so none is attached.");
     await attach(subject);
     stream.markdown(
-      `**${literal(titleOf(subject.chat))}** is attached to your next message, with its secrets masked.`,
+      `${await maskedTitle(subject.chat)} is attached to your next message, with its secrets masked.`,
     );
   },
   nickname: labelling(setNickname, editNickname),

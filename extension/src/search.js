@@ -12,10 +12,10 @@ const { ago, dotted, folderName, labelsOf, line, messageOf, titleOf } = require(
 const MOST_SHOWN = 50;
 const PAUSE_IN_TYPING_MS = 200;
 
-/** @param {string} words @param {number} limit @returns {Promise<Subject[]>} */
-async function search(words, limit) {
+/** @param {string} words @param {number} limit @param {string[]} options @returns {Promise<Subject[]>} */
+async function search(words, limit, ...options) {
   /** @type {{hits: Chat[]}} */
-  const { hits } = await chatbak.json(["search", `--limit=${limit}`, "--", words]);
+  const { hits } = await chatbak.json(["search", `--limit=${limit}`, ...options, "--", words]);
   // The words may be in an earlier version, such as the one before a retry.
   return hits.map((chat) => ({ chat, snapshot: chat.lost ? undefined : (chat.snapshot ?? "now") }));
 }

@@ -246,6 +246,7 @@ def the_slash_commands_work(scene, window):
     expect(reply).to_contain_text("[Trap]")
     expect(reply).to_contain_text("gremlin ![i]")
     assert reply.locator(".rendered-markdown :is(a, img, .codicon-bug)").count() == 0
+    expect(window.say("@chatbak /find token")).to_contain_text("My token is [REDACTED]")
     expect(window.say("@chatbak /nickname About blog post")).to_contain_text("now has “post”")
     expect(window.say("@chatbak /tag post #one #two")).to_contain_text("#one #two")
     assert (scene.chat("blog")["nickname"], scene.chat("blog")["tags"]) == ("post", ["one", "two"])

@@ -56,6 +56,7 @@ class _AnyWords(Command):
 @click.option(
     "--wait", is_flag=True, help="As --semantic, but first cover every chat, however long it takes."
 )
+@click.option("--redact", is_flag=True, help="Mask every possible secret in the titles and snippets.")
 @click.option(
     "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many. Without --json, {SHOWN}."
 )

@@ -14,6 +14,7 @@ from backup_tool.library.search.query import Query
 from backup_tool.library.search.snippets import cut_snippet
 from tests.contract.test_every_app import app  # noqa: F401 - a fixture
 from tests.support.claude_code import ClaudeHome
+from tests.support.secrets import GITHUB
 from tests.support.windsurf import CascadeHome
 from tests.support.world import COMMAND, sql, tree, write
 
@@ -327,3 +328,11 @@ def test_a_query_may_look_like_an_option(world, claude):
     for words in (["--no-verify"], ["-qux", "--role=user"], ["--limit", "1", "commit"]):
         assert [hit["id"] for hit in world.json("search", *words)["hits"]] == ["c"]
     assert "needs a value" in world.run("search", "x", "--tag", code=2).err
+
+
+@pytest.mark.slow
+def test_what_the_editors_chat_shows_can_be_redacted(world, claude):
+    claude.chat("c", f"My token is {GITHUB}", "ok", title=False)
+    for command in (["search", "token"], ["show", "c", "--max-messages=0"]):
+        assert GITHUB[:12] in world.run(*command, "--json").out
+        assert GITHUB[:12] not in world.run(*command, "--json", "--redact").out
