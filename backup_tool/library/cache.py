@@ -150,8 +150,13 @@ def _checksum(kind: str, name: str, version: str, value: bytes) -> bytes:
 
 def remove_caches(context: Context) -> None:
     """Remove the lists, the search index and the hand-over files, which could still hold a chat's words."""
-    databases = sorted(_folder(context).glob("*.sqlite*"), reverse=True)  # each after its sidecars
-    for path in (*databases, *handover_folder(context).glob("*")):
+    for path in sorted(_folder(context).glob("*.sqlite*"), reverse=True):  # each after its sidecars
+        durable.remove(path)
+    remove_handovers(context)
+
+
+def remove_handovers(context: Context) -> None:
+    for path in handover_folder(context).glob("*"):
         durable.remove(path)
 
 

@@ -4,8 +4,10 @@ import shutil
 
 import pytest
 
+from tests.clients.client import KEY
 from tests.clients.other_registries import PypiSandbox
 from tests.support.archives import members
+from tests.support.client_project import places_with
 from tests.support.doctor import findings
 from tests.support.world import sql
 
@@ -36,3 +38,21 @@ def test_its_chats_are_read_restored_and_continued(world, project):
     shutil.rmtree(world.home / ".cursor")
     assert world.restore()[other] == "restore"
     assert sdk.resume(other) == ["a private matter"]
+
+
+def test_an_erased_chat_and_an_ignored_project_leave_nothing(world, project):
+    sdk = PypiSandbox("CursorSdk", world.home, project)
+    chat, other = sdk.visit(("say", "a public matter"), ("say", "a private matter"))
+    world.snapshot()
+    assert places_with(world, KEY) == []
+    world.run("erase", other, "--yes")
+    world.snapshot()
+    assert places_with(world, "a private matter") == []
+    shutil.rmtree(world.home / ".cursor")
+    assert world.restore() == {chat: "restore"}
+    assert sdk.resume(chat) == ["a public matter"]
+
+    world.run("ignore", project)
+    sdk.visit(("say", "an ignored matter"))
+    world.snapshot()
+    assert places_with(world, "an ignored matter") == []

@@ -120,11 +120,13 @@ class Guard:
     ) -> None:
         """Take all that is withheld out of the rows that a database has gained since its last image.
 
-        If a withheld chat is among them, a blob that no chat uses yet may be from a turn that it is in the
-        middle of. That waits for the next run, which finds it again.
+        A blob that no chat uses yet may be from the middle of a withheld chat's turn, if such a chat is among
+        them, or the app has an ignored project open. That waits for the next run, which finds it again.
         """
         is_edited = self._edit_database(store, rule, source, rows, None)
-        if is_edited and self._removal and self._uses.going and not self.reader_failed:
+        if self._removal is None or self.reader_failed:
+            return
+        if (is_edited and self._uses.going) or (rule.shared and self._uses.folders):
             self._removal.rows.take_out_unclaimed(rows)
 
     def finish(self) -> None:
@@ -140,12 +142,16 @@ class Guard:
             self._remember(app.name, list(stored.values()))
         for companion in app.companions:
             self._remember_live_chats(APPS[companion])
-        before = withheld.ids_in(app.name)
+        before, remembered = withheld.ids_in(app.name), dict(withheld.left_out.chats(app.name))
         self._removal = removal = self._decide()
-        came_back = any(chat.id in before and chat.id not in baseline.chats for chat in removal.staying)
+        came_back = {chat.id for chat in removal.staying if chat.id in before} - baseline.chats.keys()
         if came_back or any(chat.id in baseline.chats for chat in removal.going):  # it has changed project
             self.follows_same_rules = False
-            self._uses = Uses() if came_back else self._uses.of_going_only()
+            if came_back:
+                left = [remembered[chat_id].project for chat_id in came_back & remembered.keys()]
+                self._uses = self._uses.of_still_withheld(withheld, app.name, left)
+            else:
+                self._uses = self._uses.of_going_only()
             self._removal = removal = self._decide()
         if not self.follows_same_rules:
             self.warnings += removal.limits

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import select_apps
 from backup_tool.engine.erase.files import FileEraser
 from backup_tool.engine.erase.job import Job
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
@@ -16,7 +18,7 @@ from backup_tool.engine.privacy.withheld import Withheld, family_of
 from backup_tool.engine.views.catalogue import read_catalogue
 from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.stored import SnapshotTables, StoredTree, root_in
-from backup_tool.errors import RepositoryDamaged, WriteFailed
+from backup_tool.errors import RepositoryDamaged, Unreadable, WriteFailed
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
@@ -47,8 +49,8 @@ class SnapshotEraser:
         self._series: dict[tuple[str, str], _Series] = {}
 
     def look_ahead(self, manifests: Sequence[Manifest]) -> None:
-        """Learn what the chats that go will use, as a quick snapshot can have a blob before its chat does."""
-        for manifest in dropwhile(lambda each: not each.is_quick, manifests):
+        """Learn what the chats that go will use, as a snapshot can have a blob before its chat does."""
+        for manifest in manifests:
             projects, moved_out = self._projects(manifest.origin), self._job.exclusions.moved_out_in
             for tool, record in manifest.tools.items():
                 is_readable = tool in APPS and record.catalogue and not any(r.corrupt for r in record.roots)
@@ -59,6 +61,16 @@ class SnapshotEraser:
                         APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out(tool)
                     ).going
                     self._series_of(manifest.host.id, tool).uses.learn(APPS[tool], view, going, ())
+
+    def look_at_disk(self, history: History) -> None:
+        """Learn what those chats use now, since the last snapshot may have come in the middle of a turn."""
+        context = history.context
+        apps = [app for app in select_apps(context.config.tools) if self._ids(app.name)]
+        survey = Survey(history, apps, mention_corruption=False, mention_not_understood=False)
+        for tool, chats in survey.all_chats.items():
+            ids, uses = self._ids(tool), self._series_of(context.machine.host_id, tool).uses
+            with suppress(Unreadable):
+                uses.learn(APPS[tool], survey.trees[tool], [chat for chat in chats if chat.id in ids], ())
 
     def erased(self, manifest: Manifest) -> Manifest | None:
         """Return a snapshot's replacement, or None if it has nothing to erase."""

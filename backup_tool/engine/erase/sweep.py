@@ -4,6 +4,7 @@ The order makes a kill harmless: new data, its check, the replacing documents, a
 Until the last step the erasures count as unfinished, and running them again changes nothing that is done.
 """
 
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +16,7 @@ from backup_tool.engine.erase.journals import JournalEraser
 from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
 from backup_tool.engine.erase.snapshots import SnapshotEraser
 from backup_tool.engine.history import matches
+from backup_tool.engine.history.history import History
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
@@ -32,6 +34,7 @@ from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
+from backup_tool.system.temporary import remove_leftovers
 
 _CACHES = ("library", "bookmarks", "old outlines", "archiving")
 _SECRETS_CACHE = "secrets.sqlite"
@@ -149,6 +152,8 @@ class Sweep:
     ) -> tuple[SnapshotEraser, list[Manifest]]:
         eraser, snapshots = SnapshotEraser(job, self._repository), []
         eraser.look_ahead(manifests)
+        if self._due and self._result.chats:
+            eraser.look_at_disk(History(self._context, self._repository, Withheld()))
         with self._context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
             for manifest in manifests:
                 if replacement := eraser.erased(manifest):
@@ -237,6 +242,7 @@ class Sweep:
         cache, found = self._context.cache_path, self._result
         if not (self._due or self._result.snapshots):
             return
+        remove_leftovers(Path(tempfile.gettempdir()))
         for path in (path for name in _CACHES for path in (cache / name).rglob("*")):
             if path.is_file() and (found.chats or not path.name.startswith(_SECRETS_CACHE)):
                 durable.remove(path)

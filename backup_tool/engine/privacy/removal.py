@@ -72,7 +72,7 @@ class Removal:
         self.going = [chat for chat in chats if chat.id in going]
         self.staying = [chat for chat in chats if chat.id not in going]
         if may_read:
-            self._uses.learn(app, view, self.going, self.staying)
+            self._uses.learn(app, view, self.going, self.staying, self._projects)
         prompts = self._uses.going_texts - self._uses.staying_prompts
         self.owners = Owners(going, spared.union(chat.id for chat in self.staying), self._projects, prompts)
         self.owners.learn_other_ids(path for tree in view for path in tree.files)
@@ -163,7 +163,8 @@ class Removal:
             if chat.project and chat.id not in ids and chat.project not in self._projects:
                 for folder in _folders_of(chat.store):
                     found.pop(folder, None)
-        self._uses.folders.update(digest(*folder) for folder in found)
+        for folder, project in found.items():
+            self._uses.note_folder(folder, project)
         return found
 
     def _pastes(self, tree: Tree) -> Iterator[Store]:

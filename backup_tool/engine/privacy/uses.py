@@ -1,6 +1,7 @@
 """Asks an app what its chats use without naming it by their id: side files, blobs and prompts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,9 +15,12 @@ from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.errors import UnknownSchema, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase, PutFile
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Chat, Store
 from backup_tool.model.message import Message
 from backup_tool.model.view import File, View
+
+_ERASED = "erased"
+"""The reason of a chat that goes whatever its project."""
 
 
 @dataclass
@@ -36,14 +40,19 @@ class Uses:
     staying_prompts: set[int] = field(default_factory=set)
     folders: set[int] = field(default_factory=set)
     """The folders of the projects that go whole."""
+    by_project: dict[str, set[int]] = field(default_factory=dict)
+    """The digests of all that goes, by `_reason`, so that one project can be backed up again alone."""
 
     @staticmethod
     def load(withheld: Withheld, tool: str) -> "Uses":
         """Return what earlier snapshots learnt, as far as it holds under today's rules."""
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             rules, uses = msgspec.msgpack.decode(withheld.left_out.uses(tool), type=tuple[list[str], Uses])
-            if set(rules) <= set(withheld.rules):
-                return uses if rules == withheld.rules else uses.of_going_only()
+            if rules == withheld.rules:
+                return uses
+            if set(rules) < set(withheld.rules):
+                return uses.of_going_only()
+            return uses.of_still_withheld(withheld, tool)
         return Uses()
 
     def save(self, withheld: Withheld, tool: str) -> None:
@@ -52,35 +61,62 @@ class Uses:
     def hand_on(self, withheld: Withheld, tool: str) -> None:
         """Save what `erase` has learnt, as the chats that tell it may be gone by the next snapshot."""
         saved = Uses.load(withheld, tool)
-        saved.going |= self.going - self.staying
-        saved.going_texts |= self.going_texts
+        saved._note_going(_ERASED, self.going - self.staying, self.going_texts)
         saved.save(withheld, tool)
 
-    def learn(self, app: App, view: View, going: Sequence[Chat], staying: Sequence[Chat]) -> None:
-        """Read those chats of a view that have not been read in this version."""
-        if new := self._unexamined("going", going):
-            self.going.update(_files_of(app, view, new), _rows_of(app, view, new))
-            self.going_texts.update(place_mark(chat.project) for chat in new)
-            for message in _turns_of(app, view, new):
-                self.going_texts.add(turn_mark(message.text))
-                if message.role == "user":
-                    self.going_texts.update(prompt_marks(message.text))
+    def learn(
+        self,
+        app: App,
+        view: View,
+        going: Sequence[Chat],
+        staying: Sequence[Chat],
+        projects: Container[str | None] = (),
+    ) -> None:
+        """Read those chats of a view that have not been read in this version. `projects` go whole."""
+        by_reason = defaultdict(list)
+        for chat in self._unexamined("going", going):
+            by_reason[_reason(chat.project) if chat.project in projects else _ERASED].append(chat)
+        for reason, new in by_reason.items():
+            stores = {*_files_of(app, view, new), *_rows_of(app, view, new)}
+            self._note_going(reason, stores, set(_texts_of(app, view, new)))
         if self.going_texts:
             # A remnant may be made from the very entries of a history that are to go.
             whole = self._unexamined("prompts", (chat for chat in staying if not chat.remnant))
             for message in _turns_of(app, view, whole):
                 if message.role == "user":
                     self.staying_prompts.update(prompt_marks(message.text))
-        if not self.going:
+        if not (self.going or self.folders):
             return
         if new := self._unexamined("rows", staying):
             self.staying.update(_rows_of(app, view, new))
-        if new := self._unexamined("files", self._neighbours(going, staying)):
+        if self.going and (new := self._unexamined("files", self._neighbours(going, staying))):
             self.staying.update(_files_of(app, view, new))
+
+    def note_folder(self, folder: Store, project: str | None) -> None:
+        self.folders.add(digest(*folder))
+        self.by_project.setdefault(_reason(project), set()).add(digest(*folder))
 
     def of_going_only(self) -> "Uses":
         """Return a copy that has forgotten the staying chats, for when one of them has to go too."""
-        return Uses(self.going, going_texts=self.going_texts, folders=self.folders)
+        return Uses(
+            self.going, going_texts=self.going_texts, folders=self.folders, by_project=self.by_project
+        )
+
+    def of_still_withheld(self, withheld: Withheld, tool: str, less: Iterable[str | None] = ()) -> "Uses":
+        """Work like `of_going_only`, but forget the projects in `less`, and those no longer ignored."""
+        projects = {chat.project for chat in withheld.left_out.chats(tool).values()}.difference(less)
+        reasons = {_reason(project) for project in projects if project in withheld.projects}
+        if withheld.exclusions:
+            reasons.add(_ERASED)
+        kept = {reason: marks for reason, marks in self.by_project.items() if reason in reasons}
+        marks = set[int]().union(*kept.values())
+        texts, folders = self.going_texts & marks, self.folders & marks
+        return Uses(self.going & marks, going_texts=texts, folders=folders, by_project=kept)
+
+    def _note_going(self, reason: str, stores: set[int], texts: set[int]) -> None:
+        self.going |= stores
+        self.going_texts |= texts
+        self.by_project.setdefault(reason, set()).update(stores, texts)
 
     def _neighbours(self, going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:
         """Return the chats that could share a file with those that go, or that went from the disk.
@@ -101,6 +137,18 @@ class Uses:
         new = [chat for mark, chat in marked.items() if mark not in self.examined or not chat.fingerprint]
         self.examined.update(marked)
         return new
+
+
+def _reason(project: str | None) -> str:
+    return f"{place_mark(project):x}"
+
+
+def _texts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
+    yield from (place_mark(chat.project) for chat in chats)
+    for message in _turns_of(app, view, chats):
+        yield turn_mark(message.text)
+        if message.role == "user":
+            yield from prompt_marks(message.text)
 
 
 def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:

@@ -21,7 +21,7 @@ from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
 from backup_tool.engine.withhold.on_disk import files_with_erased_text
 from backup_tool.errors import BadUsage, NotFound
-from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.chat import Chat, ChatKey, Store, copy_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch, redact
 
@@ -116,6 +116,8 @@ class _Choice:
         self._known: dict[ChatKey, Chat] = {}
         self._projects_of: dict[ChatKey, list[str]] = {}
         """Where each chat has been, oldest first."""
+        self._originals: dict[ChatKey, ChatKey] = {}
+        """For each id that a restore or a sync would give to a copy, the chat that it is made from."""
         self._warnings: list[str] = []
         self.secrets: dict[str, SecretMatch] = {}
         for name in request.secrets:
@@ -150,7 +152,22 @@ class _Choice:
             for place, relation in related_projects(Projects(self.folders), others).items()
             if place in others
         ]
+        plan.warnings += self._describe_what_stays_of_them()
         return plan
+
+    def _describe_what_stays_of_them(self) -> Iterator[str]:
+        """Name the chats' copies and other folders. Those may have gone on, so the user decides."""
+        going, projects = {chat.key for chat in self._chats}, Projects(self.folders)
+        for copy, original in self._originals.items():
+            if copy in self._known and (copy in going) != (original in going):
+                stays, goes = (original, copy) if copy in going else (copy, original)
+                yield f"{stays} is another version of {goes}, and shares messages. Name it too, or it stays."
+        places = (places for places in self._projects_of.values() if any(p in projects for p in places))
+        for place in sorted({place for some in places for place in some if place not in projects}):
+            yield (
+                f"{place} has had some of these chats too, here or on another machine. What else it has "
+                "stays, unless you erase that project too."
+            )
 
     def erasure(self) -> Erasure | None:
         if not (self._chats or self.secrets or self.folders):
@@ -175,6 +192,7 @@ class _Choice:
     def _note(self, chats: Iterable[Chat]) -> None:
         for chat in chats:
             self._known[chat.key] = chat
+            self._originals[ChatKey(chat.tool, copy_id(chat))] = chat.key
             places = self._projects_of.get(chat.key, [])
             # What is left of a deleted chat may only guess at its project.
             if chat.project and places[-1:] != [chat.project] and not (places and chat.remnant):

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from xxhash import xxh3_64_hexdigest
 
+from backup_tool.library.cache import remove_handovers
 from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.library import Library
 from backup_tool.library.search.index import Layer, Passage, SearchIndex, index_file, with_index
@@ -46,6 +47,7 @@ def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
     path = index_file(library.context).path
     if not path.parent.exists():
         return
+    remove_handovers(library.context)
     names = [name for key in keys for name in (cache_name(key), cache_name(key, "remainder"))]
     everything = library.entries()  # which rewrites the cached list
     library.cache.drop(names)
