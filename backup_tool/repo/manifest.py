@@ -179,6 +179,8 @@ class Manifest:
     """It was imported from an archive whose secrets were masked."""
     replaces: list[str] = field(default_factory=list)
     """The ids that it had before `erase` rewrote it, the first one first."""
+    overwritten: list[tuple[str, str]] = field(default_factory=list)
+    """The tool and id of each chat that the user then had overwritten, so that losing it is no loss."""
 
     @property
     def ids(self) -> list[str]:

@@ -37,7 +37,7 @@ _NOTHING = "There is nothing to restore."
 @click.option(
     "--overwrite",
     is_flag=True,
-    help="Replace diverged chats, and any chat named with --chat, even if that drops newer messages.",
+    help="Replace diverged chats, and any chat named with --chat, after a safety snapshot.",
 )
 @deep_option
 @click.option(

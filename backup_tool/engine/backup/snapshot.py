@@ -48,6 +48,8 @@ class SnapshotOptions:
     reason: str = "manual"
     quick: bool = False
     """Store only what hints show to have changed, live. The first snapshot of a host is always full."""
+    overwritten: Sequence[tuple[str, str]] = ()
+    """As in a `Manifest`."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,7 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
         excludes=list(context.config.exclude),
         warnings=warnings,
         stored_bytes=stored_bytes,
+        overwritten=list(options.overwritten),
     )
     compare = _compare_quick if options.quick else _compare_full
     inventory, changes = compare(history, taken, manifest)

@@ -16,7 +16,7 @@ from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -79,7 +79,7 @@ class Catalogues:
 
         save_if_due()
         for manifest in manifests[copies.count :]:
-            dismissed = dismissals.hidden_in(manifest)
+            dismissed = dismissals.hidden_in(manifest).union(ChatKey(*key) for key in manifest.overwritten)
             if manifest.is_quick:
                 copies.add_quick(self.inventory(manifest, tools).chats, manifest, dismissed)
             else:

@@ -212,7 +212,9 @@ class History:
         return known
 
     def is_dismissed(self, chat: Chat, manifest: Manifest | None) -> bool:
-        return manifest is not None and self.dismissals.hides(chat.key, manifest)
+        return manifest is not None and (
+            self.dismissals.hides(chat.key, manifest) or chat.key in manifest.overwritten
+        )
 
     def was_dismissed(self, key: ChatKey) -> bool:
         """Say whether the user has said, at any time, that this chat was deleted on purpose."""

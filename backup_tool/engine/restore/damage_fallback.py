@@ -34,7 +34,7 @@ class DamageFallback:
         """
         repository, progress = self._history.repository, self._history.context.progress
         if not self._views.hides_damaged_files:
-            find_bad_frames(repository, repository.reader.frames.packs, progress)
+            find_bad_frames(repository, lambda _frame: True, progress)
             self._views.hide_damaged_files()
             return True
         with progress.stage("Looking for copies that are not damaged"):

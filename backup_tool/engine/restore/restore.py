@@ -12,9 +12,10 @@ If the repository turns out to be damaged in 3, `DamageFallback` looks for older
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.context import with_companions
+from backup_tool.engine.context import select_apps, with_companions
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
@@ -32,6 +33,7 @@ from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.model.changes import GraftRows, PutFile
 from backup_tool.model.chat import Chat, ChatKey, copy_id
+from backup_tool.repo.manifest import BEFORE_OVERWRITE
 
 _COMMAND = "restore"
 _MAX_ROUNDS = 3
@@ -52,7 +54,8 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
         # Only the next run knows what an interrupted one left half done, so it must skip none of that.
         is_all_or_nothing = approval.dry_run or approval.wait or steps.unfinished
         for _ in range(_MAX_ROUNDS):
-            plan = steps.take(restorer.plan_round if is_all_or_nothing else restorer.plan_around_open_apps)
+            planner = restorer.plan_round if is_all_or_nothing else restorer.plan_around_open_apps
+            plan = steps.take(planner, partial(restorer.save_what_is_overwritten, steps))
             if not plan.applied or restorer.read_back(plan):
                 break
         else:
@@ -82,6 +85,8 @@ class _Restorer:
         """The chats as the last round found them."""
         self._still_lost: set[ChatKey] | None = None
         """The chats that the last round did not finish. None in the first round."""
+        self._overwritten: set[ChatKey] = set()
+        """The chats on disk that the last plan would overwrite."""
         self._to_overwrite_later: set[ChatKey] = set()
         """The chats that `--overwrite` has not reached yet, as their database had to be rebuilt first."""
         self._open: set[str] = set()
@@ -136,6 +141,7 @@ class _Restorer:
             to_overwrite = selection.to_overwrite(survey.inventory, chosen)
         if self._still_lost is not None:  # a second overwrite would bring the other version back
             to_overwrite &= self._to_overwrite_later
+        self._overwritten = to_overwrite & survey.inventory.chats.keys()
         for app in (APPS[tool] for tool in survey.trees if tool not in self._open):
             planner = AppPlanner(self._history, survey, app, self._views)
             planner.add_chats(chosen, to_overwrite)
@@ -161,6 +167,17 @@ class _Restorer:
         copies_in_other_apps = CrossAppCopies(selection.latest_chats())
         plan.drop_outcomes(lambda outcome: outcome.chat in copies_in_other_apps)
         plan.notes.extend(selection.describe_left_out(survey.inventory, chosen))
+
+    def save_what_is_overwritten(self, steps: Steps, plan: Plan) -> None:
+        """Take a snapshot before chats are overwritten, as the journal keeps them only for a while."""
+        tools = {change.root.tool for change in plan.changes}
+        chats = sorted(key for key in self._overwritten if key.tool in tools)
+        if not chats or steps.safety_snapshot:
+            return
+        if safety := steps.take_safety_snapshot(
+            select_apps(key.tool for key in chats), BEFORE_OVERWRITE, chats
+        ):
+            plan.notes.append(f"The overwritten chats are in snapshot {safety.short_id}.")
 
     def read_back(self, plan: Plan) -> bool:
         """Read the plan's chats from the disk again, and say whether all of them are back."""

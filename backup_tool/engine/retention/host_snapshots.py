@@ -1,9 +1,10 @@
 """One host's snapshots as prune sees them, with what in them belongs to the chats that the user forgot."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import dropwhile
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.dismissals import Dismissals
@@ -15,6 +16,7 @@ from backup_tool.model.changes import Generated, PutFile
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.places import Spellings
 from backup_tool.model.stores import Database
+from backup_tool.repo.blob import FrameId
 from backup_tool.repo.manifest import Manifest, Origin
 from backup_tool.repo.repository import Repository
 from backup_tool.sqlite.rows import row_digest
@@ -35,6 +37,25 @@ class HostSnapshots:
         self.full = [manifest for manifest in manifests if not manifest.is_partial]
         self.partial = [manifest for manifest in manifests if manifest.is_reduced]
         self.tools = sorted({tool for manifest in self.whole for tool in manifest.tools})
+
+    def frames_relied_on(self, kept: Container[str]) -> set[FrameId]:
+        """Return the frames by which the `kept` snapshots stand in for earlier ones that go.
+
+        One that all of those share does not count: if it is damaged, they have no better copy.
+        """
+        found: set[FrameId] = set()
+        for tool in self.tools:
+            shared: set[FrameId] | None = None
+            for manifest in dropwhile(lambda each: each.id in kept, with_files_of(tool, self.whole)):
+                blobs = self.tables.blobs(replace(manifest, tools={tool: manifest.tools[tool]}))
+                frames = {frame for blob in blobs for frame in blob.frames()}
+                if shared is None:
+                    shared = frames
+                elif manifest.id in kept:
+                    found |= frames - shared
+                else:
+                    shared &= frames
+        return found
 
     def forgotten_since(self, origin: Origin, tool: str, stores: set[Store]) -> Forgotten:
         """Return what is forgotten of a snapshot that was reduced.

@@ -14,9 +14,11 @@ from backup_tool.engine.retention.host_snapshots import HostSnapshots
 from backup_tool.engine.retention.only_copies import only_copies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
-from backup_tool.engine.verify.damage import stopping_at_damage
+from backup_tool.engine.verify.damage import find_bad_frames, stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables, with_files_of
 from backup_tool.errors import NoSpace
+from backup_tool.progress import Progress
+from backup_tool.repo.blob import FrameId
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
 from backup_tool.repo.repack import Candidate, Usage, repack, worth_repacking
@@ -116,7 +118,10 @@ class _Pruner:
                 result.kept += [(manifest, ["of another host"]) for manifest in manifests]
                 continue
             snapshots = HostSnapshots(repository, manifests, self._dismissals)
-            self._reduce(snapshots, self._reasons_to_keep_whole(snapshots))
+            reasons = self._reasons_to_keep_whole(snapshots)
+            while self._finds_damage(snapshots.frames_relied_on(reasons)):
+                reasons = self._reasons_to_keep_whole(snapshots)
+            self._reduce(snapshots, reasons)
             if not self._dry_run:
                 self._drop_prompts(host_id)
         tables = SnapshotTables(repository)
@@ -146,6 +151,16 @@ class _Pruner:
             if reason not in reasons.setdefault(manifest.id, []):
                 reasons[manifest.id].append(reason)
         return reasons
+
+    def _finds_damage(self, frames: set[FrameId]) -> bool:
+        """Read these frames, and say whether one is bad that was not known to be."""
+        known_bad = self._repository.reader.frames.known_bad
+        if not (due := frames - known_bad.keys()):
+            return False
+        find_bad_frames(self._repository, lambda frame: frame.id in due, Progress())
+        faults = sorted(known_bad[frame] for frame in due & known_bad.keys())
+        self._result.warnings += (f"{fault} No snapshot goes on the strength of that." for fault in faults)
+        return bool(faults)
 
     def _reduce(self, snapshots: HostSnapshots, reasons: _Reasons) -> None:
         """Save the text of one host's snapshots that have no reason to stay, and note which can then go."""

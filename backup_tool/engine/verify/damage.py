@@ -1,8 +1,7 @@
 """Finding damage in the repository's packs, and stopping before it does harm."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from backup_tool.engine.views.stored import StoredFile
 from backup_tool.errors import RepositoryDamaged
@@ -17,18 +16,18 @@ from backup_tool.repo.threads import map_ahead
 MISSING = "Stored data is missing. A pack has been deleted, cut short or not yet synced."
 
 
-def find_bad_frames(repository: Repository, packs: Collection[Path], progress: Progress) -> list[str]:
-    """Read these packs, and return a message for each bad frame.
+def find_bad_frames(repository: Repository, is_due: Callable[[Frame], bool], progress: Progress) -> list[str]:
+    """Read some frames, and return a message for each bad frame.
 
     Bad frames are remembered, so that no later snapshot relies on one. Those that were bad before are always
     read again, in case a good copy has been put back.
     """
-    frames, chosen, faults = repository.reader.frames, set(packs), []
+    frames, faults = repository.reader.frames, []
     due = [
         frame
         for frame_id in frames.by_id
         for frame in frames.copies(frame_id)
-        if frame.pack in chosen or frame.id in frames.known_bad
+        if is_due(frame) or frame.id in frames.known_bad
     ]
     frames.forget_bad()
     with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:

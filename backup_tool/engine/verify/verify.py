@@ -172,7 +172,8 @@ class _Checker:
             problem.snapshots.add(file.removesuffix(".json"))
 
     def read_packs(self, packs: list[Path], progress: Progress) -> None:
-        for fault in find_bad_frames(self._repository, packs, progress):
+        chosen = set(packs)
+        for fault in find_bad_frames(self._repository, lambda frame: frame.pack in chosen, progress):
             self.problem(fault)
         for pack in packs:
             try:

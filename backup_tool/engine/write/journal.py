@@ -69,7 +69,7 @@ def write_journal(
         created=str(to_iso(context.machine.now_ms())),
         sequence=max((journal.header.sequence for journal in read_journals(repository)), default=0) + 1,
         host=context.machine.host_id,
-        safety_snapshot=safety_snapshot or next(images, None),
+        safety_snapshot=next(images, safety_snapshot),
         steps=steps,
         rows=rows,
         versions=versions,

@@ -91,11 +91,14 @@ class Steps:
         """Take a later step without asking, if it does only what a confirmed plan has announced."""
         self._agreed = was_announced
 
-    def take_safety_snapshot(self, apps: Sequence[App], reason: str) -> Manifest | None:
+    def take_safety_snapshot(
+        self, apps: Sequence[App], reason: str, overwritten: Sequence[ChatKey] = ()
+    ) -> Manifest | None:
         """Save the apps' data as it is, unless all of it is gone. The journals keep it from being pruned."""
         self._require_repository()
+        options = SnapshotOptions(apps, if_open="live", reason=reason, overwritten=overwritten)
         try:
-            snapshot = snapshot_under_lock(self.history, SnapshotOptions(apps, if_open="live", reason=reason))
+            snapshot = snapshot_under_lock(self.history, options)
         except NoSources:
             return None
         self.safety_snapshot = snapshot.id

@@ -3,9 +3,11 @@ import shutil
 import pytest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.repo.frames import unpack_copy
+from backup_tool.repo.pack import read_frames
 from tests.support.claude_code import ClaudeHome, append
 from tests.support.codex import CodexHome
-from tests.support.world import overwrite, tree, write
+from tests.support.world import numbers, overwrite, tree, write
 
 
 def prune(world, *args):
@@ -107,6 +109,24 @@ def test_a_damaged_copy_does_not_stand_in_for_a_good_one(world, claude):
     overwrite(pack, 100, b"rot")
     world.run("verify", "--deep", code=4)
     assert good in {entry["id"] for entry in world.json("prune", "--keep-last", 1)["kept"]}
+
+
+@pytest.mark.slow
+def test_nor_does_one_whose_damage_nobody_has_found_yet(world, claude):
+    """Comparing the two versions reads only the start of the later one."""
+    claude.chat("c", "one", "two")
+    world.snapshot()
+    before = set(world.repo.glob("packs/*/*"))
+    claude.say("c", numbers(2 << 20, seed=1).decode(), "the end")
+    world.snapshot()
+    (pack,) = set(world.repo.glob("packs/*/*")) - before
+    (frame,) = (frame for frame in read_frames(pack)[0] if b'"the end"' in unpack_copy(frame))
+    overwrite(pack, frame.offset + 20, b"rot")
+    result = world.json("prune", "--keep-last", 1, code=None)
+    assert (result["removed"], "is damaged" in str(result["warnings"])) == ([], True)
+    claude.delete("c")
+    world.restore(code=None)
+    assert world.texts("c", "--snapshot", "now") == ["one", "two"]
 
 
 def test_a_scheduled_prune_spares_a_store_whose_last_snapshot_failed(world, claude, programs, clock):
@@ -224,3 +244,20 @@ def test_forgetting_a_shrink_does_not_cover_a_later_deletion(world, claude, verb
     world.snapshot()
     prune(world)
     assert (in_some_snapshot(world, "STILL WANTED"), world.lost()) == (True, {"c": "vanished"})
+
+
+@pytest.mark.slow
+def test_what_an_overwrite_replaced_outlasts_its_journal(world, claude, clock):
+    claude.chat("c", "one", "two")
+    world.snapshot()
+    claude.say("c", "only on disk", "four")
+    for options in (["--dry-run"], []):
+        assert len(world.api().snapshots()) == 1
+        assert world.restore("latest", "--chat", "c", "--overwrite", *options) == {"c": "restore"}
+    safety = world.api().snapshots()[-1].id
+    assert world.texts("c", "--snapshot", "latest") == world.texts("c") == ["one", "two"]
+    clock.wait(40)
+    assert (world.lost(), world.snapshot()["changes"], world.lost()) == ({}, [], {})
+    assert world.json("prune", "--keep-last", 1)["expired_journals"] == 1
+    world.restore(safety, "--chat", "c")
+    assert world.texts("c", "--snapshot", "now")[2:] == ["only on disk", "four"]
