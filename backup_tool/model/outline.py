@@ -69,19 +69,20 @@ class Outline:
         """Return this outline with each masked message that `other` lacks under the id of its twin there.
 
         A mask keeps the size of a message, but changes an id that is made from its words. `masked_sizes`
-        reads the chat, so it is called only if some message has a twin.
+        reads the chat, so it is called only if some message may have a twin.
         """
-        twins: dict[int, list[int]] = {}
+        twins: dict[int | None, list[int]] = {}
         for message in sorted(other.messages - self.messages):
-            twins.setdefault(other.sizes.get(message, 0), []).append(message)
-        gone = sorted(self.messages - other.messages - other.retired)
-        sizes = {size for message in gone if (size := self.sizes.get(message)) and size in twins}
-        if sizes:
-            sizes &= masked_sizes()
-        renamed = {}
-        for message in gone:
-            if (size := self.sizes.get(message, 0)) in sizes and twins[size]:
-                renamed[message] = twins[size].pop()
+            twins.setdefault(other.sizes.get(message), []).append(message)
+        gone = {m: self.sizes.get(m) for m in sorted(self.messages - other.messages - other.retired)}
+        if not (twins and any(size is None or size in twins or None in twins for size in gone.values())):
+            return self
+        masked, renamed = masked_sizes(), {}
+        for message, size in sorted(gone.items(), key=lambda item: item[1] is None):
+            # An outline of release 0.1.0 is measured from its snapshot, where this message has another id.
+            fitting = sorted(masked) if size is None else (size, None) if size in masked else ()
+            if found := next((twins[each] for each in fitting if twins.get(each)), None):
+                renamed[message] = found.pop()
         return self._renamed(renamed)
 
     def _renamed(self, renamed: Mapping[int, int]) -> "Outline":

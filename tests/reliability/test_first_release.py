@@ -1,10 +1,11 @@
-"""The real release 0.1.0 refuses a repository that this version has written to, and so cannot harm it."""
+"""The real release 0.1.0 cannot harm what this version has written, and what it wrote goes on working."""
 
 import shutil
 
 import pytest
 
 from tests.engine.sync.computers import Computer
+from tests.support.secrets import GITHUB
 from tests.support.world import tree
 
 pytestmark = pytest.mark.slow
@@ -48,3 +49,17 @@ def test_it_pulls_no_journal_that_it_could_not_undo(computer, first_release, mon
     shutil.rmtree(computer.repo)
     assert first_release(computer, "pull", destination=computer.destination) == "newer-format"
     assert not list(computer.repo.glob("undo/????????????????.json"))
+
+
+@pytest.mark.parametrize("later_snapshots", [0, 1])
+def test_erasing_a_secret_makes_no_chat_look_lost(computer, first_release, later_snapshots):
+    chat = computer.codex.start("one", f"Use {GITHUB} for it")
+    assert not first_release(computer, "snapshot")
+    chatbak = computer.api()
+    chatbak.erase(secrets=[secret.id for secret in chatbak.secrets().secrets])
+    for _ in range(later_snapshots):
+        assert not [change for change in chatbak.snapshot().changes if change.verdict.is_loss]
+    assert chatbak.lost() == []
+    computer.codex.delete(chat)
+    chatbak.restore()
+    assert [len(texts) for texts in computer.codex.chats().values()] == [2]
