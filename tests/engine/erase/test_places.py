@@ -187,6 +187,15 @@ def test_undo_takes_back_all_but_the_erased_chat(world, request, app):
     world.run("verify", "--deep")
 
 
+def test_undo_has_nothing_left_to_take_back(world, claude):
+    claude.chat("private", *PRIVATE)
+    world.snapshot()
+    claude.delete("private")
+    world.restore()
+    erase(world, "private")
+    assert (world.undo()["actions"], claude.listed()) == ([], {"private"})
+
+
 @soak
 def test_rewritten_pages_are_shared_between_snapshots(world, cursor):
     cursor.chat("leaky", WITH_KEY, f" {GITHUB} ".join(letters(2_000, 20 + n) for n in range(100)))

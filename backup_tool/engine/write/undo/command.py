@@ -48,7 +48,8 @@ def _undo_step(history: History, journal: Journal, earlier: Journal | None, appr
     records = journal.changes(history.repository.reader)
 
     def plan_undo() -> tuple[Plan, Survey]:
-        survey = Survey(history, select_apps({record.tool for record in records}))
+        tools = {record.tool for record in records}  # none, if `erase` has taken all its chats out
+        survey = Survey(history, select_apps(tools) if tools else [])
         targets = find_targets(records, survey)
         plan = UndoPlanner(history, journal, survey, targets).build()
         for view in survey.trees.values():
