@@ -222,6 +222,10 @@ class Repository:
 
     def commit(self, manifest: Manifest) -> int:
         """Make a snapshot exist, and return the size of its manifest. Its packs must have been published."""
+        if (manifest.is_reduced or manifest.replaces) and (erasing := self.provenance.erasing).unchecked:
+            # Prune makes these from other snapshots, which an interrupted pull has left with erased text.
+            unchecked = erasing.unchecked | {f"snapshots/{manifest.id}.json"}
+            self.provenance.note_erasing(replace(erasing, unchecked=unchecked))
         self.write_document("snapshots", manifest.id, manifest.to_json())
         self.manifests.append(manifest)
         return (self.path / "snapshots" / f"{manifest.id}.json").stat().st_size

@@ -61,6 +61,23 @@ class SnapshotEraser:
                         APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out(tool)
                     ).going
                     self._series_of(manifest.host.id, tool).uses.learn(APPS[tool], view, going, ())
+        self._look_into_images(manifest for manifest in reversed(manifests) if manifest.is_quick)
+
+    def _look_into_images(self, newest_first: Iterable[Manifest]) -> None:
+        """Learn what the chats use that quick snapshots no longer list, but whose rows their images have.
+
+        The older snapshots may not tell, as they can have been rewritten already.
+        """
+        seen = set()
+        for manifest in newest_first:
+            for tool in filter(self._ids, manifest.tools.keys() & APPS.keys()):
+                entries = self._tables.files(manifest, tool)
+                images = frozenset(e.blob.digest for e in entries if e.health and not e.path.endswith(SUFFIX))
+                unlisted = self._ids(tool) - {chat.id for chat in self._tables.chats(manifest, tool)}
+                if unlisted and images and (key := (manifest.host.id, images, *sorted(unlisted))) not in seen:
+                    seen.add(key)
+                    view = self._view(manifest, tool, entries)
+                    self._series_of(manifest.host.id, tool).uses.learn_unlisted(APPS[tool], view, unlisted)
 
     def look_at_disk(self, history: History) -> None:
         """Learn what those chats use now, since the last snapshot may have come in the middle of a turn."""

@@ -77,7 +77,7 @@ class Uses:
         for chat in self._unexamined("going", going):
             by_reason[_reason(chat.project) if chat.project in projects else _ERASED].append(chat)
         for reason, new in by_reason.items():
-            stores = {*_files_of(app, view, new), *_rows_of(app, view, new)}
+            stores = {*_files_of(app, view, new), *_rows_of(app, view, {chat.id for chat in new})}
             self._note_going(reason, stores, set(_texts_of(app, view, new)))
         if self.going_texts:
             # A remnant may be made from the very entries of a history that are to go.
@@ -88,9 +88,14 @@ class Uses:
         if not (self.going or self.folders):
             return
         if new := self._unexamined("rows", staying):
-            self.staying.update(_rows_of(app, view, new))
+            self.staying.update(_rows_of(app, view, {chat.id for chat in new}))
         if self.going and (new := self._unexamined("files", self._neighbours(going, staying))):
             self.staying.update(_files_of(app, view, new))
+
+    def learn_unlisted(self, app: App, view: View, erased_ids: set[str]) -> None:
+        """Note the rows that some erased chats use, of which the view lists none."""
+        with suppress(Unreadable):
+            self._note_going(_ERASED, set(_rows_of(app, view, erased_ids)), set())
 
     def note_folder(self, folder: Store, project: str | None) -> None:
         self.folders.add(digest(*folder))
@@ -164,9 +169,8 @@ def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
     return {digest(*change.store) for change in copies if change.owner}
 
 
-def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
-    rows = app.references.shared_rows(view, {chat.id for chat in chats})
-    return (row_mark(table, match) for table, match in rows)
+def _rows_of(app: App, view: View, chat_ids: set[str]) -> Iterator[int]:
+    return (row_mark(table, match) for table, match in app.references.shared_rows(view, chat_ids))
 
 
 def _turns_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[Message]:

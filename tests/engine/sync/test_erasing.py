@@ -37,3 +37,34 @@ def test_the_digests_of_its_clones_and_their_remote_go_too(laptop, desktop):
     for folder in (laptop.repo, desktop.repo, laptop.destination):
         told = b"".join(data for name, data in tree(folder).items() if "matches/" in name)
         assert [each in told for each in digests("merger") + digests("blog")] == [False] * 3 + [True] * 3
+
+
+def test_a_quick_snapshot_arrives_whose_image_has_a_chat_that_it_does_not_list(laptop, desktop, monkeypatch):
+    monkeypatch.setattr("backup_tool.engine.backup.quick.BY_ROWS_FROM", 1)
+    chat, other = laptop.cursor.start("mark00001z", "an answer"), laptop.cursor.start("one", "two")
+    laptop.sync()
+    desktop.sync()
+    desktop.api().erase([chat])
+    laptop.cursor.delete(chat)
+    laptop.cursor.say(other, "three", "four")
+    laptop.sync()
+    desktop.sync()
+    assert not traces_in(desktop.repo)
+    assert desktop.cursor.chats()[other] == ["one", "two", "three", "four"]
+
+
+def test_a_prune_comes_between_a_killed_pull_and_its_erasing(laptop, desktop, monkeypatch):
+    chat = laptop.cursor.start("one", "two")
+    laptop.sync()
+    desktop.sync()
+    desktop.api().erase([chat])
+    for draft in ("mark00001z", ""):
+        laptop.cursor.files.put(f"checkpointId:{chat}:1", {"draft": draft})
+        laptop.api().snapshot()
+    laptop.sync()
+    with monkeypatch.context() as patch:
+        patch.setattr("backup_tool.engine.offsite.pull.erase_from_arrivals", lambda _: None)
+        desktop.api().pull(desktop.destination)
+    assert desktop.api().prune(keep={"last": 1}).reduced
+    desktop.api().erase()
+    assert not traces_in(desktop.repo)
