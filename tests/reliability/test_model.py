@@ -1,195 +1,96 @@
-"""Any order of edits, losses, snapshots, restores, undos and prunes, beside a model of what must hold."""
+"""Runs the model in `model/`, and shows that it notices when any of its rules is broken."""
 
-import itertools
+import os
 import shutil
+import time
+import traceback
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
-from tests.support.claude_code import ClaudeHome
-from tests.support.codex import CodexHome
-from tests.support.cursor import CursorHome
+from tests.reliability.model.life import Life
+from tests.reliability.system_calls import needs_seccomp
 from tests.support.effort import rounds
-from tests.support.world import World, write
 
-TOOLS = ("cursor", "claude-code", "codex")
-NUMBERS = st.integers(0, 11)
-
-
-def drop_lines(path, count):
-    write(path, b"".join(path.read_bytes().splitlines(keepends=True)[:-count]))
-
-
-def pick(choices, number):
-    return list(choices)[number % len(choices)]
-
-
-class Life(RuleBasedStateMachine):
-    """The model knows a chat only as its list of messages."""
-
-    def __init__(self, folder, steps):
-        super().__init__()
-        self.world, self.steps = World(folder), steps
-        self.chatbak, home = self.world.api(), self.world.home
-        self.apps = dict(zip(TOOLS, (CursorHome(home), ClaudeHome(home), CodexHome(home)), strict=True))
-        self.words = (f"word {number}" for number in itertools.count())
-        self.tools, self.disk, self.hidden = {}, {}, set()
-        self.saved = {}
-        """The fullest version of each chat that any snapshot has held."""
-        self.snapshots = {}
-        """The files and rows of each that is left."""
-        self.restores = []
-        """For each that is not undone, how the chats that it changed were before and after."""
-
-    def lost(self):
-        shorter = {chat for chat, texts in self.saved.items() if len(self.disk.get(chat, ())) < len(texts)}
-        return shorter | self.hidden
-
-    def healthy(self):
-        return [chat for chat in self.disk if chat not in self.lost()]
-
-    def state_of(self, chat):
-        return self.disk.get(chat), chat in self.hidden
-
-    def set_state(self, chat, texts, is_hidden):
-        self.disk.update({chat: texts}) if texts else self.disk.pop(chat, None)
-        self.hidden.add(chat) if is_hidden else self.hidden.discard(chat)
-
-    def read(self, chat):
-        with self.chatbak.show(f"{self.tools[chat]}:{chat}", "now") as messages:
-            return [message.text for message in messages]
-
-    @initialize()
-    def begin(self):
-        for tool in TOOLS:
-            self.start(tool)
-        self.snapshot()
-
-    @precondition(lambda self: len(self.tools) < 6)
-    @rule(tool=st.sampled_from(TOOLS))
-    def start(self, tool):
-        texts = list(itertools.islice(self.words, 4))
-        chat = self.apps[tool].chat(f"chat-{len(self.tools)}", *texts)
-        self.tools[chat], self.disk[chat] = tool, texts
-
-    @precondition(healthy)
-    @rule(number=NUMBERS)
-    def go_on(self, number):
-        chat, texts = pick(self.healthy(), number), list(itertools.islice(self.words, 2))
-        where = {} if self.tools[chat] == "codex" else {"after": len(self.disk[chat])}
-        self.apps[self.tools[chat]].say(chat, *texts, **where)
-        self.disk[chat] = self.disk[chat] + texts
-        self.steps["edits"] += 1
-
-    @precondition(lambda self: self.disk)
-    @rule(number=NUMBERS, way=st.sampled_from(["deleted", "cut short", "hidden"]))
-    def lose(self, number, way):
-        chat = pick(self.disk, number)
-        tool, texts = self.tools[chat], self.disk[chat]
-        app = self.apps[tool]
-        if way == "hidden" and tool == "cursor" and chat in self.saved:
-            app.unlist(chat)
-            self.hidden.add(chat)
-        elif way == "cut short" and tool != "cursor" and len(texts) > 2:
-            drop_lines(app.paths[chat], 4 if tool == "codex" else 2)
-            self.disk[chat] = texts[:-2]
-        else:
-            app.delete(chat)
-            self.set_state(chat, None, False)
-        self.steps["losses"] += 1
-
-    @rule()
-    def snapshot(self):
-        self.snapshots[self.chatbak.snapshot().manifest.id] = self.world.state()
-        for chat, texts in self.disk.items():
-            self.saved[chat] = max(self.saved.get(chat, []), texts, key=len)
-        self.steps["snapshots"] += 1
-
-    @precondition(lost)
-    @rule(number=st.none() | NUMBERS)
-    def restore(self, number):
-        named = [] if number is None else [pick(sorted(self.lost()), number)]
-        plan = self.chatbak.restore(chats=[f"{self.tools[chat]}:{chat}" for chat in named])
-        assert (plan.applied, plan.partial) == (True, False)
-        changes = {}
-        for chat in named or self.lost():
-            before = self.state_of(chat)
-            self.set_state(chat, max(self.disk.get(chat, []), self.saved[chat], key=len), False)
-            changes[chat] = before, self.state_of(chat)
-        self.restores.append(changes)
-        self.steps["restores"] += 1
-
-    @precondition(lambda self: self.restores)
-    @rule()
-    def undo(self):
-        """A chat that has changed since stays as it is."""
-        self.chatbak.undo()
-        for chat, (before, after) in self.restores.pop().items():
-            if self.state_of(chat) == after:
-                self.set_state(chat, *before)
-        self.steps["undos"] += 1
-
-    @precondition(lambda self: len(self.snapshots) > 1)
-    @rule(keep=st.integers(1, 2))
-    def prune(self, keep):
-        newest = list(self.snapshots)[-keep:]
-        for manifest in self.chatbak.prune(keep={"last": keep}).removed:
-            assert manifest.id not in newest
-            del self.snapshots[manifest.id]
-            self.steps["snapshots pruned"] += 1
-        self.steps["prunes"] += 1
-
-    @invariant()
-    def the_disk_is_as_in_the_model(self):
-        entries = [entry.chat for entry in self.chatbak.chats("now")]
-        found = {chat.id: self.read(chat.id) for chat in entries if not chat.remnant}
-        assert found == self.disk
-        listed = {
-            *self.apps["cursor"].sidebar(),
-            *self.apps["claude-code"].listed(),
-            *self.apps["codex"].listed(),
-        }
-        assert listed == self.disk.keys() - self.hidden
-
-    @invariant()
-    def the_losses_are_as_in_the_model(self):
-        assert {change.chat.id for change in self.chatbak.lost()} == self.lost()
-        self.steps["steps"] += 1
-
-    def teardown(self):
-        if self.snapshots:
-            assert self.chatbak.verify(deep=True).ok
-            for name, state in self.snapshots.items():
-                self.chatbak.unpack(name, self.world.folder / name)
-                assert self.world.state(self.world.folder / name) == state
-            self.snapshot()
-            self.prune(1)
-            self.world.wipe()
-            self.chatbak.restore()
-            assert {chat: self.read(chat) for chat in self.saved} == self.saved
-        shutil.rmtree(self.world.folder)
-        self.steps["lives"] += 1
+pytestmark = [needs_seccomp, pytest.mark.usefixtures("files_have_settled")]
+COMMAND = "python3 scripts/run.py pytest -n 0 -s -m soak tests/reliability/test_model.py"
 
 
 @pytest.mark.slow
-def test_nothing_that_a_snapshot_saw_is_ever_lost(tmp_path):
-    folders, steps = (tmp_path.resolve() / str(number) for number in itertools.count()), Counter()
-    effort = settings(
-        max_examples=rounds(4, 40),
-        stateful_step_count=rounds(20, 30),
-        phases=[Phase.generate],  # shrinking would take many minutes
-        suppress_health_check=list(HealthCheck),
+@pytest.mark.always
+def test_one_life(tmp_path, first_release):
+    life = Life(tmp_path.resolve(), "quick", first_release, ["cursor", "claude", "codex"])
+    life.run_broadly(60)
+    print(life.counts)
+    assert all(
+        life.counts[kind] for kind in ("quick", "prune", "sync", "restore", "ignore", "erase_chat", "faults")
     )
-    run_state_machine_as_test(lambda: Life(next(folders), steps), settings=effort)
-    print(dict(steps))
-    assert all(steps[kind] for kind in ("edits", "losses", "snapshots", "restores", "undos", "prunes"))
+
+
+@pytest.mark.soak
+def test_lives_on_fresh_seeds(tmp_path, first_release):
+    """Go on for `MODEL_MINUTES`, or replay the seeds in `MODEL_SEEDS`. A life that fails keeps its files."""
+    named, start = os.environ.get("MODEL_SEEDS", "").split(), time.monotonic()
+    end = start + 60 * float(os.environ.get("MODEL_MINUTES", rounds(0.1, 10)))
+    counts, failed = Counter(), []
+    for seed in named or iter(lambda: time.monotonic() < end and os.urandom(4).hex(), False):
+        life = Life(tmp_path.resolve() / seed, seed, first_release)
+        try:
+            life.run(80)
+            shutil.rmtree(life.folder)
+        except Exception:
+            failed.append(seed)
+            print(traceback.format_exc(), f"To replay: MODEL_SEEDS={seed} {COMMAND}\n", sep="", flush=True)
+        counts += life.counts + Counter(lives=1)
+    print(f"{(time.monotonic() - start) / 60:.1f} minutes: {dict(counts.most_common())}")
+    assert not failed
+
+
+def nothing(*_, **__):
+    return ()
+
+
+FULL, PRUNE = ("snapshot", {"of_all": True}), ("prune", {"keep": {"last": 1}})
+IN_VAULT = {"project": "vault"}
+BROKEN_RULES = {
+    "a saved marker is lost": (
+        "engine.retention.reduction.Reduction.as_snapshot",
+        ["uninstall", "start", FULL, "add_new_field", FULL, "go_on", FULL, PRUNE],
+    ),
+    "a pushed marker is lost": ("engine.offsite.push._Pusher._send", ["start", FULL, "push", "newcomer"]),
+    "a quick snapshot missed": (
+        "engine.backup.quick._QuickCapture.store_later_rows",
+        [FULL, "start", "quick"],
+    ),
+    "an erased marker is in .*repo": ("engine.erase.sweep.Sweep._zero_unused_data", ["erase_chat"]),
+    "an erased marker is in .*drive": ("engine.offsite.push._Pusher._delete", ["pull", "erase_chat", "push"]),
+    "an ignored marker is in": (
+        "engine.privacy.withheld.Withheld.has_chats_in",
+        [("ignore", IN_VAULT), ("start", IN_VAULT), FULL],
+    ),
+    "a credential is in": ("sqlite.credentials.Credentials.in_database", ["log_in", FULL]),
+    "status passes with a marker unsaved": (
+        "engine.schedule.status.troubles",
+        ["start", ("wait", {"hours": [170]})],
+    ),
+    "status passes with erased text": ("engine.schedule.status.still_to_erase", ["erase_chat", "status"]),
+    "a loss is not reported": ("engine.history.diff.find_lost", ["start", FULL, "uninstall", "status"]),
+}
+"""By the model's complaint: a function that is made to do nothing, and steps that pass while it works."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("complaint", BROKEN_RULES)
+def test_the_model_notices_a_broken_rule(tmp_path, first_release, monkeypatch, complaint):
+    function, steps = BROKEN_RULES[complaint]
+
+    def play(folder):
+        life = Life(tmp_path.resolve() / folder, "broken", first_release, ["cursor"])
+        with life.begun():
+            for name, options in (step if isinstance(step, tuple) else (step, {}) for step in steps):
+                assert life.step(name, life.computers[0], **options)
+
+    play("sound")
+    monkeypatch.setattr(f"backup_tool.{function}", nothing)
+    with pytest.raises(AssertionError, match=complaint):
+        play("broken")

@@ -26,7 +26,7 @@ _SECONDS = count(1_780_000_000, 100)
 class Computer(World):
     """One home with its own repository. Each app below is an attribute, such as `claude`."""
 
-    clock, seconds = staticmethod(time.time), _SECONDS
+    clock, seconds, has_cursor_transcripts = staticmethod(time.time), _SECONDS, True
 
     def __init__(self, folder, system):
         self.folder, self.system = folder / system, system
@@ -148,10 +148,11 @@ class Cursor:
     def __init__(self, computer, project):
         self.files = CursorHome(computer.home, layout=computer.system)
         self.project, self.seconds = project, computer.seconds
+        self.transcript = computer.has_cursor_transcripts
 
     def start(self, *texts):
         self.files.clock = next(self.seconds) * 1000
-        return self.files.chat(id_of(texts[0]), *texts, project=str(self.project))
+        return self.files.chat(id_of(texts[0]), *texts, project=str(self.project), transcript=self.transcript)
 
     def say(self, chat, *texts, after=None):
         self._open(chat).say(chat, *texts, after=after)
@@ -183,7 +184,7 @@ class Cursor:
         head = self._heads()[chat]
         root = {name: head[name] for name in ("name", "createdAt", "workspaceIdentifier")}
         state = {"messages": self._messages(chat), "project": self.project_of(chat), "root": root}
-        self.files.chats[chat] = state | {"listed": True, "transcript": True, "chunked": False}
+        self.files.chats[chat] = state | {"listed": True, "transcript": self.transcript, "chunked": False}
         self.files.clock = next(self.seconds) * 1000
         return self.files
 

@@ -28,7 +28,7 @@ def readable_in(folder):
 
 def in_snapshot(computer, snapshot):
     """Return the markers that `restore --to` gets out of a snapshot."""
-    computer.api().unpack(snapshot, folder := computer.folder / "out", tools=computer.tools)
+    computer.chatbak.unpack(snapshot, folder := computer.folder / "out", tools=computer.tools)
     found = readable_in(folder)
     shutil.rmtree(folder, ignore_errors=True)
     return found
