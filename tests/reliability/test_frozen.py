@@ -36,6 +36,15 @@ def test_the_frozen_partial_snapshot_gives_back_its_text(world):
     assert [text.count(b"an old " + kind) for kind in (b"row", b"line", b"note")] == [1, 1, 1]
 
 
+def test_the_frozen_snapshot_journal_and_provenance_of_format_2_open(world, claude):
+    adopt(world, FIXTURES / "repository-2-whole")
+    world.run("verify", "--deep")
+    assert len(read_document(world.repo / "provenance.json")["staying"]) == 1
+    assert world.texts("kept", "--snapshot", "latest") == ["one", "two", "five", "six"]
+    world.undo()
+    assert claude.listed() == {"kept"}
+
+
 def test_the_full_repository_has_every_optional_member():
     def names(folder):
         return {name for path in FULL.glob(f"{folder}/*") for name in read_document(path)}
