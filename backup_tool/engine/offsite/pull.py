@@ -16,7 +16,7 @@ from backup_tool.engine.offsite.destination import Destination, Offer, is_intact
 from backup_tool.engine.offsite.keys import secret_keys
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
 from backup_tool.engine.passphrases import Passphrase
-from backup_tool.engine.privacy.erasure_state import expect_arrivals, retired_files
+from backup_tool.engine.privacy.erasure_state import expect_arrivals, note_arrival, retired_files
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.run_record import RunRecord, note_verification
 from backup_tool.engine.verify.verify import verify
@@ -244,6 +244,7 @@ class _Puller:
         durable.install(self._staged, target)
         if not is_pack_name(offer.name):
             self._repository.ledger.add([offer.name])
+            note_arrival(self._repository, offer.name)
 
 
 def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import PurePath
 
 from backup_tool.engine.privacy.exclusions import FOLDER
 from backup_tool.repo.repository import Repository
@@ -23,15 +24,25 @@ def retired_files(repository: Repository) -> set[str]:
 
 def expect_arrivals(repository: Repository, names: Collection[str]) -> None:
     """Note files that are about to come from elsewhere, if they can hold erased text."""
-    coming = {name.removeprefix(f"{FOLDER}/").removesuffix(".json") for name in names if _is_erasure(name)}
-    if not (coming or repository.document_names(FOLDER)):
+    if any(map(_is_erasure, names)) or repository.document_names(FOLDER):
+        erasing = repository.provenance.erasing
+        unchecked = erasing.unchecked.union(name for name in names if not _is_erasure(name))
+        repository.provenance.note_erasing(replace(erasing, unchecked=unchecked))
+
+
+def note_arrival(repository: Repository, name: str) -> None:
+    """Count an erasure that has just arrived as done, if nothing but other arrivals is here to erase from.
+
+    That is not known sooner, since a snapshot can be taken at any time before.
+    """
+    if not _is_erasure(name):
         return
     erasing = repository.provenance.erasing
-    done = erasing.done
-    if not (repository.manifests or repository.document_names("undo")):  # nothing is here to erase from
-        done |= coming
-    unchecked = erasing.unchecked.union(name for name in names if not _is_erasure(name))
-    repository.provenance.note_erasing(replace(erasing, done=done, unchecked=unchecked))
+    here = (
+        f"{folder}/{n}.json" for folder in ("snapshots", "undo") for n in repository.document_names(folder)
+    )
+    if erasing.unchecked.issuperset(here):
+        repository.provenance.note_erasing(replace(erasing, done=erasing.done | {PurePath(name).stem}))
 
 
 def _is_erasure(name: str) -> bool:

@@ -36,7 +36,25 @@ def test_a_pull_before_the_push_brings_nothing_back(world, pushed, drive):
     elsewhere = ("--repo", world.folder / "new repo")
     world.run("pull", drive, *elsewhere)
     assert ids(world, *elsewhere) == ids(world)
+    assert "begun on another machine" not in world.run("status", *elsewhere, code=None).out
     world.run("verify", "--deep", *elsewhere)
+
+
+@pytest.mark.slow
+def test_a_snapshot_during_a_first_pull_does_not_count_as_erased_from(world, pushed, drive, monkeypatch):
+    def get_beside_a_snapshot(folder, name, target, get=Folder.get):
+        if name.endswith(".pack"):
+            world.snapshot(*desktop)
+        return get(folder, name, target)
+
+    erase(world, "private")
+    world.run("push")
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    ClaudeHome(world.home / "desktop").chat("private", *PRIVATE)
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "get", get_beside_a_snapshot)
+        world.run("pull", drive, *desktop)
+    assert "begun on another machine" in world.run("status", *desktop, code=4).out
 
 
 @pytest.mark.soak
