@@ -214,9 +214,14 @@ def _side_files(place: TranscriptFile) -> Iterator[str]:
 
 
 def _plan_names(place: TranscriptFile) -> Iterator[str]:
+    """Yield the name of each plan that a transcript's records have. A tool's input can have a `slug` too."""
+    seen: set[str] = set()
     with place.tree.open(place.path) as stream:
         for line in jsonl.lines(stream):
-            yield from map(bytes.decode, _PLAN_NAME.findall(line))
+            new = set(map(bytes.decode, _PLAN_NAME.findall(line))) - seen
+            if new and (name := text_at(jsontext.parse_object(line), "slug")) in new:
+                seen.add(name)
+                yield name
 
 
 def _with_title(saved: TranscriptFile, chat_id: str, title: str, plans: Mapping[str, str]) -> Generated:

@@ -11,6 +11,7 @@ from backup_tool.errors import Interrupted
 from backup_tool.system.processes import Process
 from tests.contract.test_diverged import CURRENT, SAVED
 from tests.contract.test_diverged import HOMES as DIVERGING
+from tests.support.chat_logs import records_in
 from tests.support.claude_code import append
 from tests.support.cline_forks import KiloHome
 from tests.support.layouts import LAYOUTS
@@ -59,6 +60,23 @@ def test_a_chat_that_went_on_on_both_sides_becomes_two_and_stays_two(laptop, des
     titles = {entry.chat.id: entry.chat.title for entry in laptop.api().chats()}
     assert titles[chat] == f"About {chat}"
     assert laptop.api().lost() == desktop.api().lost() == []
+
+
+def test_a_copy_that_is_brought_forward_keeps_its_plan(laptop, desktop, chat):
+    def plans():
+        (path,) = desktop.claude.files.root.glob(f"projects/*/{copy}.jsonl")
+        return {record["slug"] for record in records_in(path) if "slug" in record}
+
+    laptop.claude.files.record(chat, "user", "left", toolUseResult={"slug": "a-blog-post"})
+    laptop.claude.files.record(chat, "assistant", [{"type": "text", "text": "l"}], slug="bold-plan")
+    laptop.sync()
+    desktop.claude.say(chat, "right", "r")
+    assert desktop.merged() == {chat: "copy"}
+    (copy,) = desktop.claude.chats().keys() - {chat}
+    (own,) = plans()
+    go_on(laptop, chat, "more left", "ml")
+    assert desktop.merged() == {copy: "restore"}
+    assert plans() == {own}
 
 
 @pytest.mark.parametrize("name", mostly_soak(DIVERGING))
