@@ -87,13 +87,10 @@ class Diagnosis:
             yield Finding(
                 "unread", app.name, (), problem, "Snapshots still store the files. Upgrade chatbak."
             )
-        elif self._is_thorough:  # a store that is locked for a moment is worth no alert
-            paths = [tree.root.path / path for tree in self.survey.trees[app.name] for path in tree.unread]
-            if paths:
-                others = f" and {len(paths) - 1:,} more" if paths[1:] else ""
-                problem = f"{min(paths)}{others} cannot be read, so the chats there were not checked."
-                fix = "Mend the cause that the warning names, and run `chatbak doctor` again."
-                yield Finding("unread", app.name, (), problem, fix)
+        # A store that is locked for a moment is worth no alert.
+        elif self._is_thorough and (unseen := self.survey.describe_unseen(app.name)):
+            fix = "Mend the cause that the warning names, and run `chatbak doctor` again."
+            yield Finding("unread", app.name, (), unseen, fix)
 
     def _check(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backup_tool.engine.history.history import Baseline, History
@@ -82,6 +83,14 @@ class Survey:
     def tree_of(self, root: Root) -> LiveTree:
         return next(tree for tree in self.trees[root.tool] if tree.root == root)
 
+    def describe_unseen(self, tool: str) -> str | None:
+        """Say which of a tool's stores are denied, locked or unplugged, if any are."""
+        unread = (tree.root.path / path for tree in self.trees[tool] for path in tree.unread)
+        if not (paths := [*self._unplugged(tool), *unread]):
+            return None
+        others = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        return f"{min(paths)}{others} cannot be read, so the chats there were not checked."
+
     def spared(self, tool: str) -> "Spared | None":
         """Return what writes must leave alone in a tool's files, or None if nothing is withheld."""
         if not (self.withheld and self.trees.get(tool)):
@@ -99,6 +108,11 @@ class Survey:
         for tool in before:
             self.inventory.add(tool, (tree.record() for tree in self.trees[tool]), ())
         return self.inventory.roots != before
+
+    def _unplugged(self, tool: str) -> list[Path]:
+        """Return the roots that a snapshot has seen, and that cannot be reached now."""
+        seen = self._context.machine.saved_roots.get(tool, ())
+        return [t.root.path for t in self.trees[tool] if t.state == "unreachable" and t.root.key in seen]
 
     def _read_in_two_processes(self, apps: Sequence[App]) -> dict[str, _Found]:
         """Have the largest app with no snapshot read ahead, if there is enough to do here meanwhile."""
@@ -175,6 +189,10 @@ class Survey:
             corrupt = tree.describe_corrupt() if self._mention_corruption else []
             for warning in (*tree.describe_unread(), *corrupt):
                 self._context.progress.notice(warning)
+        for root in self._unplugged(app.name):
+            self._context.progress.notice(
+                f"{root} cannot be reached. Is its drive connected? Its chats count as unknown, not as lost."
+            )
         if chats is None:
             return
         self.all_chats[app.name] = chats

@@ -316,6 +316,8 @@ def _with_chats_on_disk(result: Status, history: History) -> Status:
             gaps += (Gap("not-checked", tool, message) for tool in tools)
         for tool, trees in survey.trees.items():
             gaps += _erased_but_in_use(survey, tool)
+            if unseen := survey.describe_unseen(tool):
+                gaps.append(Gap("not-checked", tool, unseen))
             last = next((m.tools[tool] for m in history.covering(tool) if not m.is_imported), None)
             unknown = find_unknown(trees, trees, last)
             problems += (Trouble("failing", message) for message in describe_too_large(tool, home, unknown))

@@ -8,7 +8,7 @@ import pytest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views.live import LiveTree
 from tests.support.antigravity import AntigravityHome
-from tests.support.claude_code import append
+from tests.support.claude_code import ClaudeHome, append
 from tests.support.cline import ClassicHome
 from tests.support.cursor import CursorHome, line
 from tests.support.doctor import cure, findings
@@ -322,3 +322,16 @@ def test_a_store_that_cannot_be_read_does_not_pass_for_health(world, claude, mon
     (finding,) = world.json("doctor", code=4)["findings"]
     assert finding["kind"] == "unread"
     assert str(claude.paths["c"]) in finding["problem"]
+
+
+@pytest.mark.slow
+def test_an_unplugged_drive_does_not_pass_for_health(world):
+    (drive := world.folder / "drive").mkdir()
+    ClaudeHome(drive).chat("away")
+    world.run("config", "set", "homes", drive)
+    world.snapshot()
+    drive.rename(world.folder / "unplugged")
+    (finding,) = world.json("doctor", code=4)["findings"]
+    assert (finding["kind"], finding["tool"]) == ("unread", "claude-code")
+    assert "Is its drive connected?" in world.run("lost").err
+    assert [gap["kind"] for gap in world.json("status")["gaps"]] == ["not-checked"]
