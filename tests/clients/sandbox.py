@@ -34,6 +34,8 @@ PACKAGES = {
     "OpenCode2": (f"@opencode/cli-linux-{CPU}", "2.2.5"),
     "Kilo": (f"@kilocode/cli-linux-{CPU}", "7.7.9"),
 }
+if NEWEST:  # Pi goes on under another name, and needs Node 22 there
+    PACKAGES["Pi"] = ("@earendil-works/pi-coding-agent", "latest")
 SUPERSEDED = {"ClineClassic"}
 """The last releases that write a format. They stay pinned."""
 UNSHARE = "unshare --map-root-user --net --mount --uts --ipc --pid --mount-proc --kill-child"
