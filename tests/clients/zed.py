@@ -20,7 +20,7 @@ from tests.clients import conda
 from tests.clients.client import PORT, Client, wait_until
 from tests.support.world import write
 
-WIDTH, HEIGHT, MESSAGE_BOX = 640, 520, 405  # the last is how far down the screen prompts are typed
+WIDTH, HEIGHT = 640, 520
 MODELS = [{"name": "mock-model", "max_tokens": 200_000}]
 SETTINGS = {
     "telemetry": {"diagnostics": False, "metrics": False},
@@ -95,7 +95,7 @@ class Zed(Client):
         return self.model.turns_before(prompt)
 
     def delete(self, chat):
-        self._open_history({})
+        self._open_history(self._titles())
         self._type(self._titles()[chat])
         self._press("F4")
         wait_until(lambda: chat not in self._titles())
@@ -132,7 +132,7 @@ class Zed(Client):
     def _send(self, prompt):
         def is_typed():
             """Keys are dropped until the thread has loaded."""
-            self._xdotool("mousemove", str(WIDTH // 2), str(MESSAGE_BOX), "click", "1", "key", "ctrl+a")
+            self._xdotool("key", "ctrl+a")
             self._type(prompt)
             in_editor = [line for line, top in self._lines().items() if top > HEIGHT * 0.6]
             return get_close_matches(prompt, in_editor, cutoff=0.75)
@@ -164,7 +164,7 @@ class Zed(Client):
             nonlocal lines, next_press
             lines = self._lines()
             if any("History" in line for line in lines):
-                return not any("past threads" in line for line in lines)  # it has none until they have loaded
+                return True
             if time.monotonic() > next_press:
                 self._press("F3")
                 next_press = time.monotonic() + 10
@@ -174,12 +174,16 @@ class Zed(Client):
         return lines
 
     def _open_history(self, chats):
-        """Return how far down the screen the history shows each of `{id: title}`."""
-        ids, found = {title: chat for chat, title in chats.items()}, {}
-        for line, top in self._show_history().items():
-            for title in get_close_matches(line, ids, n=1, cutoff=0.85):  # OCR misreads a letter or two
-                found[ids[title]] = top
-        return found
+        """Return how far down the screen the history shows each of `{id: title}`. It is empty at first."""
+        ids, deadline = {title: chat for chat, title in chats.items()}, time.monotonic() + 120
+        while True:
+            found = {}
+            for line, top in self._show_history().items():
+                for title in get_close_matches(line, ids, n=1, cutoff=0.85):  # OCR misreads a letter or two
+                    found[ids[title]] = top
+            if len(found) == len(chats) or time.monotonic() > deadline:
+                return found
+            time.sleep(0.5)
 
     def _point_at(self, chat):
         top = self._open_history(self._titles())[chat]
