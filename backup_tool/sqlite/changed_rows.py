@@ -57,7 +57,7 @@ class OpenDatabase:
     @cached_property
     def root_of(self) -> "array[int]":
         """For each page number, the root of the b-tree that it is a node of, or else 0."""
-        roots = array("I", bytes(4 * (self.pages.page_count + 1)))
+        roots = array("I", [0]) * (self.pages.page_count + 1)
         for root in self.roots:
             for level in self._levels(root):
                 if min(level) < 1 or max(level) >= len(roots):

@@ -165,7 +165,7 @@ class _Trees:
     def __init__(self, database: OpenDatabase, size: int, maps: _PointerMaps | None = None) -> None:
         """`maps` is told what each claimed page is used for."""
         self._database, self._layout, self._count = database, database.layout, database.pages.page_count
-        self._parent_of = array("I", bytes(4 * (self._count + 1)))
+        self._parent_of = array("I", [0]) * (self._count + 1)
         """For each page number, the b-tree page above it. A root is its own, and other pages have 0."""
         self._roots: dict[int, _Place] = {}
         self._interior: set[int] = set()
