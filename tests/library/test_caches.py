@@ -90,8 +90,11 @@ def test_folders_are_scanned_only_if_their_stamps_cannot_vouch(
 ):
     claude.chat("old")
     chatbak, scanned, real = world.api(), set(), chat_list.scan
-    if is_fat:
-        monkeypatch.setattr("backup_tool.engine.views.live.may_be_on_fat", lambda _status: True)
+    round_by_chance = claude.paths["old"].parent.stat().st_ino
+    monkeypatch.setattr(
+        "backup_tool.engine.views.live.may_be_on_fat",
+        lambda status: is_fat or status.st_ino == round_by_chance,
+    )
     chatbak.chats()
     monkeypatch.setattr(chat_list, "scan", lambda c, app, known: scanned.add(app.name) or real(c, app, known))
     assert [entry.chat.id for entry in chatbak.chats()] == ["old"]

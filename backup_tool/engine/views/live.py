@@ -238,8 +238,10 @@ class LiveTree(Tree):
                 walk.note_error(path, error)
         self.unread, self.left_out, self.links = walk.unread, walk.excluded, walk.links
         self.bulk, self.passed_over = walk.bulk, walk.passed_over
+        # Any drive has a round time now and then, but one fine time shows that it is not FAT.
+        fine_drives = {status.st_dev for status in walk.folders.values() if not may_be_on_fat(status)}
         for path, status in walk.folders.items():
-            is_sure = last_change_ns(status) < self._settled_before and not may_be_on_fat(status)
+            is_sure = last_change_ns(status) < self._settled_before and status.st_dev in fine_drives
             self.folders[path] = file_stamp(status) if is_sure else UNSURE
 
     def _add(self, path: str, status: os.stat_result, rule: Files) -> None:
