@@ -29,6 +29,14 @@ import _winapi, os, sys
 sys.modules["_wmi"] = None
 del _winapi.CopyFile2
 os.getppid = lambda: __import__("psutil").Process().ppid()
+
+# Wine claims to make a link, and makes none. This is how Windows answers most users.
+def symlink(*_, **__):
+    raise OSError(0, "A required privilege is not held by the client", None, 1314)
+os.symlink = symlink
+
+# A scheduled job gets no PYTHONPATH. Each run links this to its own checkout.
+sys.path.append("C:/project")
 """
 # Rust's standard library needs one more.
 FORWARDER = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
@@ -48,10 +56,7 @@ def run(*args, folder, **variables):
     prefix = folder / "prefix"
     shutil.copytree(PREFIX, prefix, symlinks=True, ignore=shutil.ignore_patterns("windows", "wineserver"))
     (prefix / "drive_c/windows").symlink_to(PREFIX / "drive_c/windows")
-    # A scheduled job gets no PYTHONPATH, and several checkouts can share this Python.
     (prefix / "drive_c/project").symlink_to(PROJECT)
-    if not (installed := PYTHON / "Lib/site-packages/project.pth").exists():
-        installed.write_text("C:\\project\n")
     variables |= {"PYTHONPATH": _on_drive_z(PROJECT), "UNDER_WINE": "1"}
     return _wine(prefix, ["wine", PYTHON / "python.exe", "-c", START, *args], variables)
 

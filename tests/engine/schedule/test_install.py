@@ -25,10 +25,20 @@ def awkward(world, monkeypatch):
     """Both the interpreter and the settings lie below a folder that needs every kind of quoting."""
     folder = world.folder / AWKWARD
     folder.mkdir()
+    move_home(monkeypatch, folder)
+    if os.name != "nt":  # few users may make a link there
+        move_python(monkeypatch, folder)
+    return folder
+
+
+def move_home(monkeypatch, folder):
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(folder))
+
+
+def move_python(monkeypatch, folder):
     (folder / "env").symlink_to(sys.prefix)
     monkeypatch.setattr(sys, "executable", str(folder / "env" / Path(sys.executable).relative_to(sys.prefix)))
-    monkeypatch.setenv("HOME", str(folder))
-    return folder
 
 
 def install(world, scheduler, *args, **options):
@@ -37,7 +47,9 @@ def install(world, scheduler, *args, **options):
 
 def assert_it_takes_a_snapshot(world, command):
     assert world.json("snapshots")["snapshots"] == []
-    subprocess.run(command, env={}, check=True)
+    # Python on Windows needs the first, and the second keeps it out of the real user's folders.
+    bare = {name: os.environ.get(name, "") for name in ("SYSTEMROOT", "WIN_PD_OVERRIDE_LOCAL_APPDATA")}
+    subprocess.run(command, env=bare, check=True)
     assert [(s["chats"], s["reason"]) for s in world.json("snapshots")["snapshots"]] == [(1, "scheduled")]
 
 
@@ -84,12 +96,12 @@ def test_the_plist_parses_back(world, claude, awkward):
 
 
 @pytest.mark.slow
+@posix_only
 def test_a_job_that_macos_denies_says_why(world, claude, monkeypatch):
     claude.chat("c")
     folder = Path.home() / "Documents"
     folder.mkdir(parents=True)
-    (folder / "env").symlink_to(sys.prefix)
-    monkeypatch.setattr(sys, "executable", str(folder / "env" / Path(sys.executable).relative_to(sys.prefix)))
+    move_python(monkeypatch, folder)
     result = install(world, "launchd", code=3)
     assert f"runs from {folder}, which macOS may deny" in " ".join(result["warnings"])
     log = Path(plistlib.loads(result["files"][0]["text"].encode())["StandardErrorPath"])
@@ -112,15 +124,19 @@ def test_the_task_parses_back(world, awkward):
 
 
 @pytest.mark.parametrize(
-    ("scheduler", "name"), [("cron", "a\\b"), ("task-scheduler", "%a%"), ("systemd", "a\nb")]
+    ("scheduler", "name"),
+    [("cron", "a\\b"), ("task-scheduler", "%a%"), pytest.param("systemd", "a\nb", marks=posix_only)],
 )
 def test_a_path_that_a_scheduler_would_garble_is_refused(world, programs, monkeypatch, scheduler, name):
-    monkeypatch.setenv("HOME", str(world.folder / name))
+    move_home(monkeypatch, world.folder / name)
     assert install(world, scheduler, code=1)["error"]["code"] == "schedule-failed"
     assert (programs.calls(), world.repo.exists()) == ([], False)
 
 
-@pytest.mark.parametrize("scheduler", mostly_slow(["systemd", "cron", "launchd", "task-scheduler"]))
+@pytest.mark.parametrize(
+    "scheduler",
+    mostly_slow([SCHEDULER] if os.name == "nt" else ["systemd", "cron", "launchd", "task-scheduler"]),
+)
 def test_install_and_remove_can_be_repeated(world, programs, scheduler):
     assert install(world, scheduler) == install(world, scheduler)
     assert world.json("schedule", "status")["scheduler"] == scheduler
@@ -182,15 +198,22 @@ def test_a_crontab_that_cannot_be_read_is_not_replaced(world, programs):
 
 
 @pytest.mark.parametrize(
-    "python", ["/bin/false", "/nowhere/python", "/home/ada/.cache/uv/archive-v0/x/bin/python"]
+    "python",
+    [
+        pytest.param("/bin/false", marks=posix_only),
+        "/nowhere/python",
+        "/home/ada/.cache/uv/archive-v0/x/bin/python",
+    ],
 )
 def test_a_command_that_would_not_start_is_not_installed(world, programs, monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
-    assert python in install(world, SCHEDULER, code=1)["error"]["message"]
+    assert str(Path(python)) in install(world, SCHEDULER, code=1)["error"]["message"]
     assert (programs.calls(), tree(Path.home())) == ([], {})
 
 
-@pytest.mark.parametrize("gone", mostly_slow(["the interpreter", "the job"]))
+@pytest.mark.parametrize(
+    "gone", ["the job"] if os.name == "nt" else mostly_slow(["the interpreter", "the job"])
+)
 def test_status_notices_a_schedule_that_no_longer_runs(world, claude, programs, awkward, gone):
     claude.chat("c")
     install(world, SCHEDULER)
@@ -218,6 +241,7 @@ def test_the_frozen_schedule_of_format_1_still_opens(world):
     assert world.json("schedule", "run", newer, code=1)["error"]["code"] == "newer-format"
 
 
+@posix_only
 def test_hooks_are_merged_and_removed(world, claude, cursor):
     mine = {"hooks": [{"type": "command", "command": "say done"}]}
     settings = {"env": {"KEY": "é"}, "hooks": {"SessionEnd": [mine], "Notification": []}}
@@ -247,6 +271,7 @@ def test_settings_that_do_not_parse_are_left_alone(world, claude, content):
 
 
 @pytest.mark.slow
+@posix_only
 def test_a_hook_says_nothing_and_leaves_the_snapshot_to_the_background(world, claude, awkward):
     claude.chat("c")
     install(world, SCHEDULER, "--hooks")
