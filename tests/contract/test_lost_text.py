@@ -150,7 +150,9 @@ def test_text_that_was_lost_before_an_upgrade_comes_back(world, app, take_old_sn
 
 
 @pytest.mark.parametrize("app", layouts(quick=QUICK), indirect=True)
-def test_an_upgrade_reads_no_old_chat_that_is_unchanged(world, app, take_old_snapshot, monkeypatch):
+def test_an_upgrade_reads_no_old_chat_that_is_unchanged(
+    world, app, take_old_snapshot, files_have_settled, monkeypatch
+):
     app.chat("c", *TEXTS)
     take_old_snapshot()
     read = []

@@ -2,11 +2,14 @@
 
 import json
 import re
+import sys
 from urllib.parse import quote
 
 from tests.support.world import sql
 
 SETTINGS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
+OWN_LAYOUT = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
+"""A workspace's id can be worked out only for a data folder of the system that runs."""
 
 
 def editor_path(folder):

@@ -1,5 +1,13 @@
 import pytest
 
+from tests.support.cursor import CursorHome
+from tests.support.editor import OWN_LAYOUT
+
+
+@pytest.fixture
+def cursor(world):
+    return CursorHome(world.home, layout=OWN_LAYOUT)
+
 
 @pytest.fixture
 def project(world):

@@ -11,7 +11,7 @@ from tests.support.cline import PROJECT, read
 from tests.support.cline_forks import KiloHome, RooHome
 from tests.support.copilot import CopilotHome
 from tests.support.doctor import chat_in, cure, findings, folder_id, md5, window
-from tests.support.editor import put_state, uri_of
+from tests.support.editor import OWN_LAYOUT, put_state, uri_of
 from tests.support.gemini import GeminiHome
 from tests.support.opencode import OpenCodeHome
 from tests.support.windsurf import CascadeHome
@@ -138,7 +138,7 @@ def test_a_fork_of_cline_gets_its_own_kind_of_entry(world, home):
 @slow
 def test_two_tools_that_share_a_database_are_both_relinked(world, cursor, project):
     chat_in(cursor, "editor", PROJECT, md5("old"))
-    kilo = KiloHome(world.home, product="Cursor")
+    kilo = KiloHome(world.home, OWN_LAYOUT, "Cursor")
     task, before = kilo.chat("c"), world.state()
     assert relink(world, PROJECT, project) == {"editor": "relink", task: "relink"}
     assert (window(cursor, folder_id(project)), kilo.entries()[task]["workspace"]) == (

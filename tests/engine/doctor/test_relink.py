@@ -95,7 +95,8 @@ def test_one_plan_moves_all_apps_and_nothing_that_was_said(world, project, curso
     assert (folder / "memory/MEMORY.md").exists()
     assert {path.name for path in folder.parent.iterdir()} == {folder.name, "-p-api-v2"}
     assert json.loads((claude.root / "history.jsonl").read_bytes())["project"] == str(project)
-    assert sql(codex.state, "SELECT cwd FROM threads") == [(str(project),)]
+    as_codex_spells = rf"\\?\{project}" if project.drive else str(project)
+    assert sql(codex.state, "SELECT cwd FROM threads") == [(as_codex_spells,)]
     world.undo()
     assert in_place(world.state()) == before
 

@@ -12,7 +12,7 @@ from backup_tool.toolkit import vscode
 from backup_tool.toolkit.workspaces import Workspace
 from tests.support.cursor import CursorHome
 from tests.support.doctor import chat_in, cure, findings, folder_id, md5, open_workspace, window
-from tests.support.editor import uri_of
+from tests.support.editor import OWN_LAYOUT, uri_of
 from tests.support.world import linux_only, write
 
 slow = pytest.mark.slow
@@ -60,7 +60,7 @@ def shows(cursor, real_id, *chats):
 
 @pytest.mark.parametrize("era", [*(pytest.param(era, marks=slow) for era in "ABC"), "D"])
 def test_a_folder_that_was_cloned_again(world, project, era):
-    cursor = CursorHome(world.home, era)
+    cursor = CursorHome(world.home, era, OWN_LAYOUT)
     chat_in(cursor, "old", project, days_ago=3)
     assert findings(world) == {}
     project.rename(world.folder / "keeps its inode")
