@@ -40,6 +40,8 @@ class Diagnosis:
         self._is_thorough = survey is None
         if survey is None:
             survey = Survey(history, with_companions(apps), mention_corruption=False, read_ahead=True)
+            for app in apps:
+                survey.repeat_not_understood(app)
             with progress.stage("Checking the databases"):
                 check_databases(survey, apps)
         self.survey = survey

@@ -91,6 +91,14 @@ class Survey:
         others = f" and {len(paths) - 1:,} more" if paths[1:] else ""
         return f"{min(paths)}{others} cannot be read, so the chats there were not checked."
 
+    def repeat_not_understood(self, app: App) -> None:
+        """Name the stores from which no chat can be read, of the kinds that were announced before."""
+        last = next((m.tools[app.name] for m in self._history.covering(app.name) if not m.is_imported), None)
+        home, stores = self._context.machine.home, self.not_understood.get(app.name, ())
+        found = not_understood_in(home, stores, last.unknown if last else ())
+        if known := sorted({*found}.difference(of_new_kinds(found, than=recorded_in(home, last)))):
+            self._context.progress.notice(describe(app, known, is_saved=True))
+
     def spared(self, tool: str) -> "Spared | None":
         """Return what writes must leave alone in a tool's files, or None if nothing is withheld."""
         if not (self.withheld and self.trees.get(tool)):

@@ -56,6 +56,16 @@ def test_an_unchanged_store_is_not_read_again(world, codex, files_have_settled, 
     assert len(world.json("status")["gaps"][0]["stores"]) == 2
 
 
+@pytest.mark.slow
+def test_doctor_always_names_what_it_could_not_understand(world, codex, files_have_settled):
+    codex.chat("c")
+    write(next(codex.root.rglob("rollout-*")), LINE)
+    (before,) = world.json("doctor", code=None)["warnings"]
+    world.snapshot()
+    (after,) = world.json("doctor", code=None)["warnings"]
+    assert ("The next snapshot saves it" in before, "It is saved" in after) == (True, True)
+
+
 def test_the_loss_of_a_store_that_could_not_be_read_is_told(world, codex):
     codex.chat("c")
     plant(codex.root, "threads.db")
