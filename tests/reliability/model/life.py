@@ -300,9 +300,12 @@ class Life(Stage):
 
     def erase_project(self, computer):
         chat = self._pick(known := self._known(computer))
-        project_of = {each: self.oracle.markers[self.oracle.families[each]].project for each in known}
-        chats = [each for each in known if project_of[each] == project_of[chat]]
-        self._erase(computer, chats, projects=[str(computer.projects[project_of[chat]])])
+        project_of = {
+            each: self.oracle.markers[first].project for each, first in self.oracle.families.items()
+        }
+        chats = {each for each in self.oracle.books[computer].had if project_of[each] == project_of[chat]}
+        # One that was forgotten goes too, unless it has been pruned.
+        self._erase(computer, chats & known, chats, projects=[str(computer.projects[project_of[chat]])])
 
     def erase_secret(self, computer):
         owed = self.oracle.not_withheld(computer, self.oracle.books[computer].owed)
@@ -317,13 +320,15 @@ class Life(Stage):
             raise NotNow
         self._erase(computer, ())
 
-    def _erase(self, computer, named, **options):
+    def _erase(self, computer, named, perhaps=(), **options):
+        """What is `named` must go. The erasure's record tells which of the chats in `perhaps` do."""
         books, before = self.oracle.books[computer], computer.documents("erasures")
 
         def note_erasure():
-            self.oracle.erasures |= dict.fromkeys(
-                computer.documents("erasures").keys() - before, tuple(named)
-            )
+            for name, record in computer.documents("erasures").items():
+                if name not in before:
+                    recorded = {chat["id"] for chat in record["chats"]}
+                    self.oracle.note_erasure(name, {*named, *(c for c in perhaps if c[1] in recorded)})
 
         if self._run(computer, "erase", note_erasure, **options):
             books.erased_here, books.is_half_pulled = set(computer.documents("erasures")), False

@@ -46,6 +46,8 @@ class Books:
     """The markers that each snapshot ever had, by its first id. They only say where to look first."""
     unsaved_since: dict = field(default_factory=dict)
     ignored: set = field(default_factory=set)
+    had: set = field(default_factory=set)
+    """Every chat that has been on its disk."""
     read: set = field(default_factory=set)
     """The chats that were on its disk during a snapshot."""
     since_erased: set = field(default_factory=set)
@@ -78,6 +80,7 @@ class Oracle:
     def observe(self, computer):
         """Take note of a computer's disk and snapshots. Return the markers of each that it just took."""
         books, taken = self.books[computer], []
+        books.had.update(computer.listed)
         for chat, markers in computer.listed.items():
             self.families[chat] = self.markers[markers[0]].family
             for marker in markers:
@@ -112,6 +115,11 @@ class Oracle:
         # The other apps' stand-ins write no times.
         if chat in self._named_by(computer.documents("erasures")) and chat[0] not in ("gemini", "pi"):
             self.books[computer].since_erased.update(markers)
+
+    def note_erasure(self, name, named):
+        self.erasures[name] = named
+        for books in self.books.values():  # a chat that is erased again has nothing left to save
+            books.since_erased = {marker for marker in books.since_erased if not self.holders[marker] & named}
 
     def forget(self, computer, chat):
         self.forgotten.add(self.families[chat])
