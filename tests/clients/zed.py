@@ -67,6 +67,7 @@ class Zed(Client):
     def started(self):
         # With Composite, Zed takes a 32-bit visual, in which Debian 12's Mesa draws only black.
         screen = ["-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-fbdir", self.scratch, "-extension", "Composite"]
+        screen.append("-noreset")  # or it would turn Zed away just after the probe below has left
         self._start("Xvfb", ":72", "-nolock", "-nocursor", "-nolisten", "tcp", "-nolisten", "unix", *screen)
         wait_until(lambda: self._xdotool("getdisplaygeometry"))
         self._start("openbox")
