@@ -61,23 +61,28 @@ class SnapshotEraser:
                         APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out(tool)
                     ).going
                     self._series_of(manifest.host.id, tool).uses.learn(APPS[tool], view, going, ())
-        self._look_into_images(manifest for manifest in reversed(manifests) if manifest.is_quick)
+        self._look_into_images(manifest for manifest in reversed(manifests) if manifest.is_partial)
 
     def _look_into_images(self, newest_first: Iterable[Manifest]) -> None:
-        """Learn what the chats use that quick snapshots no longer list, but whose rows their images have.
+        """Learn what the chats use that partial snapshots do not list, but whose rows their databases have.
 
-        The older snapshots may not tell, as they can have been rewritten already.
+        The whole snapshots may not tell, as they can have been rewritten already.
         """
         seen = set()
         for manifest in newest_first:
             for tool in filter(self._ids, manifest.tools.keys() & APPS.keys()):
-                entries = self._tables.files(manifest, tool)
-                images = frozenset(e.blob.digest for e in entries if e.health and not e.path.endswith(SUFFIX))
                 unlisted = self._ids(tool) - {chat.id for chat in self._tables.chats(manifest, tool)}
-                if unlisted and images and (key := (manifest.host.id, images, *sorted(unlisted))) not in seen:
-                    seen.add(key)
-                    view = self._view(manifest, tool, entries)
-                    self._series_of(manifest.host.id, tool).uses.learn_unlisted(APPS[tool], view, unlisted)
+                versions: defaultdict[Origin | None, list[FileEntry]] = defaultdict(list)
+                for entry in self._tables.files(manifest, tool) if unlisted else ():
+                    versions[entry.origin].append(entry)
+                for entries in versions.values():
+                    images = [
+                        e.blob.digest for e in entries if e.blob.page_size and not e.path.endswith(SUFFIX)
+                    ]
+                    if images and (key := (manifest.host.id, *sorted(images), *sorted(unlisted))) not in seen:
+                        seen.add(key)
+                        uses = self._series_of(manifest.host.id, tool).uses
+                        uses.learn_unlisted(APPS[tool], self._view(manifest, tool, entries), unlisted)
 
     def look_at_disk(self, history: History) -> None:
         """Learn what those chats use now, since the last snapshot may have come in the middle of a turn."""

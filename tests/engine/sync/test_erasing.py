@@ -68,3 +68,23 @@ def test_a_prune_comes_between_a_killed_pull_and_its_erasing(laptop, desktop, mo
     assert desktop.api().prune(keep={"last": 1}).reduced
     desktop.api().erase()
     assert not traces_in(desktop.repo)
+
+
+def test_a_reduced_snapshot_arrives_with_the_blobs_of_an_erased_chat(laptop, desktop):
+    chat = laptop.cursor.start("mark00001z", "an answer")
+    laptop.cursor.start("one", "two")
+    laptop.api().snapshot()
+    laptop.cursor.delete(chat)
+    laptop.api().snapshot()
+    laptop.api().restore()
+    laptop.api().snapshot()
+    laptop.sync()
+    desktop.sync()
+    desktop.api().erase([chat])
+    laptop.api().prune(keep={"last": 1})
+    (reduced,) = (each.id for each in laptop.api().snapshots() if each.is_reduced)
+    laptop.api().unpack(reduced, laptop.folder / "kept")
+    assert traces_in(laptop.folder / "kept")
+    laptop.sync()
+    desktop.sync()
+    assert not traces_in(desktop.repo)
