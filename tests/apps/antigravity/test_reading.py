@@ -233,7 +233,7 @@ def test_a_file_that_is_denied_is_no_loss(world, first_ide, monkeypatch, name):
 def test_a_chat_whose_file_is_gone_while_its_log_is_denied_can_be_shown(world, first_ide, monkeypatch):
     chat_id, copy = first_ide.chat("c", "one", "two"), AntigravityHome(world.home, "acp")
     world.snapshot()
-    first_ide.conversation(chat_id).rename(write(copy.root / f"conversations/{chat_id}.pb", b""))
+    first_ide.conversation(chat_id).replace(write(copy.root / f"conversations/{chat_id}.pb", b""))
     write(copy.log(chat_id), "")
     deny(monkeypatch, ".jsonl")
     assert "no readable text" in world.run("show", chat_id, "--snapshot", "now").out
