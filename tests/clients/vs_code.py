@@ -109,8 +109,16 @@ class InBrowser(Client):
         self._command("Chat: Import Chat...")
         field = self.page.locator(".quick-input-box input")
         wait_until(lambda: field.input_value().startswith("/"))
-        field.fill(path)
-        self._rows().filter(has_text=Path(path).name).first.wait_for()
+        row = self._rows().filter(has_text=Path(path).name).first
+
+        def is_offered():
+            field.fill(
+                path
+            )  # again and again, as the dialog puts its own folder back once it has listed that
+            self.page.wait_for_timeout(2000)
+            return row.is_visible()
+
+        wait_until(is_offered)
         self.page.keyboard.press("Enter")
         self.page.get_by_text("Mock reply").last.wait_for()
         self._command("View: Close All Editors")
