@@ -19,7 +19,6 @@ from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import FrameId
 from backup_tool.repo.pack import MAX_FRAME, Frame, framing_is_intact, read_frames
 from backup_tool.repo.ranges import Range, covers, read_range_record, united
-from backup_tool.repo.threads import WORKERS
 from backup_tool.system.sharing import describe_refusal
 
 PACK_NAME = re.compile(r"[0-9a-f]{32}\.pack")
@@ -119,10 +118,10 @@ class Frames:
 
 
 class _Prefetcher:
-    """Unpacks the next large frames of a pack on threads, once two have been asked for in a row."""
+    """Unpacks the next large frames of a pack on a thread, once two have been asked for in a row."""
 
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(WORKERS)
+        self._pool = ThreadPoolExecutor(1)  # each further thread would keep a heap the size of the cache
         self._following: dict[FrameId, list[Frame]] = {}
         self._expected: list[Frame] = []
         self._started: dict[Frame, Future[bytes]] = {}

@@ -1,7 +1,6 @@
 """Runs the real release 0.1.0, which it takes from this repository's history, in a second process."""
 
 import json
-import os
 import subprocess
 import sys
 
