@@ -62,10 +62,10 @@ def _folders_in(top: Path) -> Iterator[Path]:
 def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[LiveTree]:
     """Yield the folders that are still called what the app calls them, on any OS."""
     known = replace(context, machine=replace(context.machine, any_layout=True)).roots(app)
-    here, names = context.roots(app), {_comparable(root.path.name) for root in known}
+    here, names = _roots_here(context, app), {_comparable(root.path.name) for root in known}
     found: list[LiveTree] = []
     for folder in (folder for folder in folders if _comparable(folder.name) in names):
-        like = max(known, key=lambda root: _shared_ending(root.path, folder))
+        like = max(known, key=lambda root: (_shared_ending(root.path, folder), os.path.isdir(root.path)))
         # A name alone, like that of the `.claude` in each of Claude Desktop's sessions, yields to a folder
         # above that already collects these files.
         outer = (tree for tree in found if folder.is_relative_to(tree.root.path))
@@ -77,6 +77,14 @@ def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[Li
         if (tree := LiveTree(context, app, replace(place, path=folder), {})).files:
             found.append(tree)
             yield tree
+
+
+def _roots_here(context: Context, app: App) -> list[Root]:
+    """Return the app's roots, without another OS's missing ones where the home has its own."""
+    machine = replace(context.machine, os=context.machine.home_layout, any_layout=False)
+    native = replace(context, machine=machine).roots(app)
+    filled = {root.role for root in native if os.path.isdir(root.path)}
+    return [r for r in context.roots(app) if r in native or r.role not in filled or os.path.isdir(r.path)]
 
 
 def _by_content(context: Context, app: App, top: Path, scratch: Path) -> list[LiveTree]:

@@ -217,6 +217,17 @@ def test_a_copy_made_by_hand_brings_back_what_went_before_any_snapshot(world, cu
     assert set(cursor.sidebar()) == {"gone", "newer"}
 
 
+@pytest.mark.parametrize("name", mostly_slow(["Cursor", ".config/Cursor"]))
+def test_a_copy_belongs_where_a_home_of_another_system_has_the_app(world, name):
+    cursor = CursorHome(world.home, layout="macos").install()
+    cursor.chat("gone", "one", "two", transcript=False)
+    shutil.copytree(cursor.data, world.folder / "backup" / name)
+    cursor.delete("gone")
+    world.run("import", world.folder / "backup")
+    assert world.restore() == {"gone": "restore"}
+    assert set(cursor.sidebar()) == {"gone"}
+
+
 def test_an_imported_chat_can_be_dismissed(world, claude):
     claude.chat("gone", "one", "two")
     shutil.copytree(world.home / ".claude", world.folder / "backup/claude")
