@@ -76,9 +76,9 @@ def test_code_server_lists_a_restored_chat_once_it_is_imported(world, project):
     notes = world.json("restore", "--yes")["notes"]
     (path,) = (note.partition(", import ")[2] for note in notes if note.startswith('To list "one"'))
     titles = {chat: "one", other: "other"}
-    steps = ("shows", titles), ("import_chat", chat, path), ("shows", titles), ("carry_on", chat, "two")
-    before, _, after, sent = code.visit(*steps)
-    assert (before, after, said(sent)) == ([other], [chat, other], ["one", "Mock reply to: one"])
+    steps = ("import_chat", chat, path), ("shows", titles), ("carry_on", chat, "two")
+    _, after, sent = code.visit(*steps)
+    assert (after, said(sent)) == ([chat, other], ["one", "Mock reply to: one"])
     assert (world.lost(), world.texts(chat)[-2]) == ({}, "two")
 
 

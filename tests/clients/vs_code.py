@@ -111,16 +111,16 @@ class InBrowser(Client):
         wait_until(lambda: field.input_value().startswith("/"))
         row = self._rows().filter(has_text=Path(path).name).first
 
-        def is_offered():
-            field.fill(
-                path
-            )  # again and again, as the dialog puts its own folder back once it has listed that
+        def is_imported():
+            if field.is_visible():  # again and again, as the dialog can go back to its own folder
+                field.fill(path)
+                self.page.wait_for_timeout(2000)
+                if row.is_visible():
+                    self.page.keyboard.press("Enter")
             self.page.wait_for_timeout(2000)
-            return row.is_visible()
+            return self.page.get_by_text("Mock reply").last.is_visible()
 
-        wait_until(is_offered)
-        self.page.keyboard.press("Enter")
-        self.page.get_by_text("Mock reply").last.wait_for()
+        wait_until(is_imported)
         self._command("View: Close All Editors")
         wait_until(lambda: chat in self._entries())
 
