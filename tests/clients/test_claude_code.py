@@ -217,6 +217,8 @@ def test_a_chat_that_lived_ten_minutes_is_announced_and_restored(world, claude, 
             run_job(world, programs)
 
     claude.say("An earlier chat")
+    # The schedule alone must do it, and a hook would run by the real clock.
+    write(world.home / ".claude/settings.json", {"disableAllHooks": True})
     programs.fail("systemctl")
     world.run("setup", "--yes", code=None)
     chat = claude.say("Where is the leak?")
