@@ -7,7 +7,6 @@ short, there can be several copies of a frame, each with other ranges left. They
 import re
 from collections import OrderedDict
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,6 @@ from backup_tool.system.sharing import describe_refusal
 
 PACK_NAME = re.compile(r"[0-9a-f]{32}\.pack")
 _CACHE_BYTES = 32 << 20
-_WORTH_A_THREAD, _AHEAD = 2 << 20, 2
 
 
 class Frames:
@@ -42,7 +40,6 @@ class Frames:
         self._filled: dict[FrameId, list[Range]] = {}
         self._recent: OrderedDict[FrameId, bytes] = OrderedDict()
         self._recent_bytes = 0
-        self._ahead = _Prefetcher()
         for path in self.packs:
             try:
                 frames, intact = read_frames(path)
@@ -56,7 +53,6 @@ class Frames:
                     self.twice.setdefault(frame.id, [first]).append(frame)
                 if frame.filled_size < frame.raw_size:
                     self.zeroed.add(frame.id)
-            self._ahead.note_pack(frames)
 
     def __contains__(self, frame_id: FrameId) -> bool:
         return frame_id in self.by_id and frame_id not in self.known_bad
@@ -101,9 +97,7 @@ class Frames:
         if frame_id in self._recent:
             self._recent.move_to_end(frame_id)
             return self._recent[frame_id]
-        copies = self.copies(frame_id)
-        raw = self._ahead.unpack(copies[0]) if len(copies) == 1 else self.unpack(frame_id)
-        self._recent[frame_id] = raw
+        raw = self._recent[frame_id] = self.unpack(frame_id)
         self._recent_bytes += len(raw)
         while self._recent_bytes > _CACHE_BYTES:
             self._recent_bytes -= len(self._recent.popitem(last=False)[1])
@@ -115,27 +109,6 @@ class Frames:
         if frame_id not in self.by_id:
             raise RepositoryDamaged(f"Stored data is missing: no pack holds frame {frame_id.hex()}.")
         return unpack_copy(self.by_id[frame_id])
-
-
-class _Prefetcher:
-    """Unpacks the next large frames of a pack on a thread, once two have been asked for in a row."""
-
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1)  # each further thread would keep a heap the size of the cache
-        self._following: dict[FrameId, list[Frame]] = {}
-        self._expected: list[Frame] = []
-        self._started: dict[Frame, Future[bytes]] = {}
-
-    def note_pack(self, frames: Iterable[Frame]) -> None:
-        large = [frame for frame in frames if frame.raw_size >= _WORTH_A_THREAD]
-        self._following |= {frame.id: large[end : end + _AHEAD] for end, frame in enumerate(large, 1)}
-
-    def unpack(self, frame: Frame) -> bytes:
-        started, following = self._started.get(frame), self._following.get(frame.id, [])
-        if started or frame in self._expected:
-            self._started = {f: self._started.get(f) or self._pool.submit(unpack_copy, f) for f in following}
-        self._expected = following[:1] or self._expected
-        return started.result() if started else unpack_copy(frame)
 
 
 def packs_in(folder: Path) -> list[Path]:

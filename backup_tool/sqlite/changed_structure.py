@@ -9,9 +9,9 @@ check then decides. So is any change to a full-text index, which only that one c
 import struct
 from array import array
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby, pairwise, repeat
+from itertools import groupby, islice, pairwise, repeat
 from math import inf
 from operator import itemgetter
 from typing import NamedTuple
@@ -48,6 +48,10 @@ _FULL_INDEXES = """SELECT own.rootpage, indexed.rootpage FROM sqlite_schema AS o
 _NOT_NULL = 'SELECT name FROM pragma_table_info(?) WHERE "notnull"'
 _OF_TEXT = """SELECT name FROM pragma_table_info(?)
     WHERE type NOT LIKE '%INT%' AND (type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%')"""
+_FEW_PAGES, _LARGEST_SHARE = 2000, 10
+"""Past both so many changed pages and this share of all, SQLite's check of the whole is quicker."""
+_MOST_PAGES = 100_000
+"""More changed pages would take too much memory."""
 _CACHED_NODES = 400
 _MAP_ENTRY = struct.Struct(">BI")
 
@@ -63,8 +67,11 @@ class ChangedNodes(NamedTuple):
     new: dict[int, list[int]]
 
 
-def check_changes(old: OpenDatabase, new: OpenDatabase, differing: Collection[int]) -> ChangedNodes:
+def check_changes(old: OpenDatabase, new: OpenDatabase, pages: Iterable[int]) -> ChangedNodes:
     """Raise `Doubt` unless `new` is as sound as `old`, from which only these pages of it differ."""
+    most = min(_MOST_PAGES, max(_FEW_PAGES, new.pages.page_count // _LARGEST_SHARE))
+    differing = list(islice(pages, most + 1))
+    _require(len(differing) <= most)
     try:
         _require(_layout_of(old) == _layout_of(new))
         _require(new.layout.header_field(_PAGE_COUNT) == new.pages.page_count)

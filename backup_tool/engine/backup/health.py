@@ -31,10 +31,6 @@ from backup_tool.sqlite.vfs import open_image
 from backup_tool.system.times import DAY_MS, HOUR_MS
 
 _CHECKED_WHOLE_EVERY = 7 * DAY_MS - 4 * HOUR_MS
-_FEW_PAGES, _LARGEST_SHARE = 2000, 10
-"""Past both so many changed pages and this share of all, SQLite's check of the whole is quicker."""
-_MOST_PAGES = 100_000
-"""More changed pages would take too much memory."""
 _CACHED_BYTES = 16 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
 
@@ -81,9 +77,6 @@ class HealthCheck:
 
     def try_changes(self, healthy: Image, image: Image, changes: bytes, shared: Sequence[Rows]) -> None:
         """Check `image` by the pages whose byte in `changes` is not zero, if that leaves no doubt."""
-        most = min(_MOST_PAGES, max(_FEW_PAGES, image.page_count // _LARGEST_SHARE))
-        if len(changes) - changes.count(0) > most:
-            return
 
         def read_earlier(first: int, count: int) -> list[bytes]:
             is_unchanged = changes.count(0, first, first + count) == count
@@ -94,7 +87,7 @@ class HealthCheck:
             _opened(replace(healthy, read=read_earlier)) as old,
             _opened(image) as new,
         ):
-            nodes = check_changes(old, new, [found.start() for found in _NOT_ZERO.finditer(changes)])
+            nodes = check_changes(old, new, (found.start() for found in _NOT_ZERO.finditer(changes)))
             self.changed_names, self.went_by_changes = _names_on(nodes, old, new, shared), True
 
     def suspect(self) -> None:

@@ -6,11 +6,14 @@ had too, and that no edit touched in either, is taken from that image's replacem
 
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+
+import apsw
 
 from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
@@ -21,6 +24,7 @@ from backup_tool.engine.views.stored import stored_image
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.sqlite.changed_rows import all_rows, changed_rows
+from backup_tool.sqlite.changed_structure import Doubt, check_changes, checked_rows
 from backup_tool.sqlite.errors import find_corruption
 from backup_tool.sqlite.layout import Layout
 from backup_tool.sqlite.overlay import Overlay
@@ -28,7 +32,7 @@ from backup_tool.sqlite.scrub import Scrubber
 from backup_tool.system import durable
 
 _ALWAYS_CHECKED = 16 << 20
-"""An image up to this size is checked whole. Of the larger ones, only a database's last is."""
+"""An image up to this size is checked whole. Of the larger ones only a database's last is, by its changes."""
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
@@ -61,7 +65,8 @@ class ImageEraser:
         self._last_taken_out: tuple[object, set[RowPlace]] | None = None
         """The `SharedRows.criteria` of the last image, and the rows that they changed."""
         self._hashes = job.temporary_files.enter_context(spooled([]))
-        self._to_check: dict[str, tuple[Blob, set[RowPlace]]] = {}
+        self._to_check: dict[str, tuple[Blob, Blob, set[RowPlace]]] = {}
+        """Each replacement, its original, and the rows that may have held a secret."""
 
     @property
     def secret_rows(self) -> set[RowPlace]:
@@ -91,21 +96,34 @@ class ImageEraser:
             replacement = self._store(blob, overlay)
         if replacement.digest == blob.digest:
             return blob
-        self._to_check[replacement.digest] = replacement, places
+        self._to_check[replacement.digest] = replacement, blob, places
         return replacement
 
     def check_replacements(self) -> None:
         """Read back what `erased` made, once the writer is flushed. Raises `WriteFailed`."""
-        for number, (blob, places) in enumerate(self._to_check.values(), 1):
+        for number, (blob, original, places) in enumerate(self._to_check.values(), 1):
             with self._reader.database(blob) as connection:
                 fault = None
                 if blob.size <= _ALWAYS_CHECKED or number == len(self._to_check):
                     self._reader.check(blob)
-                    fault = find_corruption(connection)
+                    if blob.size <= _ALWAYS_CHECKED or not self._is_as_sound(blob, original):
+                        fault = find_corruption(connection)
                 if any(rows_with_secrets(connection, self._secrets, rows_at(connection, places))):
                     fault = "it still holds the secret"
             if fault:
                 raise _failed_check(fault)
+
+    def _is_as_sound(self, replacement: Blob, original: Blob) -> bool:
+        """Say whether the pages that differ prove a replacement to be as healthy as its original."""
+        with (
+            suppress(Doubt, apsw.Error, UnicodeDecodeError),
+            open_stored(self._reader, original) as old,
+            open_stored(self._reader, replacement) as new,
+        ):
+            nodes = check_changes(old, new, _differing_pages(replacement, original))
+            deque(checked_rows(new, nodes), maxlen=0)
+            return True
+        return False
 
     def _search(self, blob: Blob) -> tuple[set[RowPlace], set[RowPlace] | None]:
         """Return the rows that may hold a secret, and those that changed since the last image, if any."""
@@ -138,8 +156,7 @@ class ImageEraser:
         edited = [*overlay.changed_pages, *range(blob.size // blob.page_size + 1, image.page_count + 1)]
         if last and last.original.page_size == blob.page_size:
             numbers = {*edited, *last.edited_pages, *trunks, *_differences(free, last.free_pages)}
-            for span in differing_ranges(blob, last.original):
-                numbers.update(range(span.start // blob.page_size + 1, (span.stop - 1) // blob.page_size + 2))
+            numbers.update(_differing_pages(blob, last.original))
             base = last.replacement
             runs = scrubber.some_runs(sorted(n for n in numbers if n <= image.page_count))
         else:
@@ -162,6 +179,11 @@ def _noted(rows: Iterable[TableRow], places: set[RowPlace]) -> Iterator[TableRow
     for table, row in rows:
         places.add(place_of(table, row))
         yield table, row
+
+
+def _differing_pages(image: Blob, other: Blob) -> Iterator[int]:
+    for span in differing_ranges(image, other):
+        yield from range(span.start // image.page_size + 1, (span.stop - 1) // image.page_size + 2)
 
 
 def _differences(first: bytearray, second: bytes) -> Iterator[int]:

@@ -8,6 +8,8 @@ import apsw
 import pytest
 import zstandard
 
+from backup_tool.repo.patching import Patcher
+from backup_tool.sqlite.errors import find_corruption
 from tests.engine.erase.conftest import MASKED, PRIVATE, WITH_KEY, erase, holders, ids, secret_id
 from tests.support.archives import snapshot_unfiltered
 from tests.support.claude_code import append
@@ -313,3 +315,27 @@ def test_nothing_is_replaced_if_a_rewritten_database_has_lost_a_row(world, curso
     assert "Nothing was deleted" in world.run("erase", "private", "--yes", code=1).err
     assert ids(world) == [snapshot]
     world.run("verify", "--deep")
+
+
+@slow
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_large_database_is_checked_by_its_changed_pages(world, cursor, monkeypatch, is_damaged):
+    def miscount_free_bytes(page):
+        return page[:7] + b"\x30" + page[8:] if is_damaged and page[0] == 13 else page
+
+    def runs_to_store(self, original, base, hashes, runs, size):
+        runs = ((first, list(map(miscount_free_bytes, pages))) for first, pages in runs)
+        return patched(self, original, base, hashes, runs, size)
+
+    def check_whole(connection):
+        whole_checks.append(fault := find_corruption(connection))
+        return fault
+
+    cursor.chat("leaky", WITH_KEY, "ok")
+    snapshot, patched, whole_checks = world.snapshot()["id"], Patcher.patched, []
+    monkeypatch.setattr("backup_tool.engine.erase.images._ALWAYS_CHECKED", 1)
+    monkeypatch.setattr("backup_tool.engine.erase.images.find_corruption", check_whole)
+    monkeypatch.setattr(Patcher, "patched", runs_to_store)
+    result = world.run("erase", "--secret", secret_id(world), "--yes", code=int(is_damaged))
+    assert ("Nothing was deleted" in result.err) == (ids(world) == [snapshot]) == is_damaged
+    assert bool(whole_checks) == bool(holders(world, GITHUB)) == is_damaged
