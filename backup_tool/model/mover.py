@@ -75,7 +75,7 @@ class Mover:
         The files keep their times, as some apps sort or expire chats by those. `keep` copies them.
         """
         if tree not in self._names:
-            self._names[tree] = FileNames(self.relocation.machine.os, tree.files)
+            self._names[tree] = FileNames(self.relocation.machine.file_name_rules, tree.files)
         spelled, edited = self._names[tree].spelled, contents or {}
         moves = {path: spelled(target) for path, target in targets.items()}
         # If a link makes both names lead to one file, removing the old one would remove the new.

@@ -87,12 +87,17 @@ class Machine:
 
     @property
     def home_layout(self) -> OsName:
-        """The OS that the home is laid out for. `.config` tells nothing, as every OS has it."""
+        """The OS that the home is laid out for. Linux is tried last, as every OS may have `.config`."""
         if self.any_layout:
-            for name in _ALL_SYSTEMS:
-                if name != "linux" and (self.home / _SETTINGS_FOLDERS[name]).is_dir():
+            for name in ("macos", "windows", "linux"):
+                if os.path.isdir(self.home / _SETTINGS_FOLDERS[name]):
                     return name
         return self.os
+
+    @property
+    def file_name_rules(self) -> OsName:
+        """The OS whose rules a new file's name must obey: the stricter of this one and the home's."""
+        return max(self.os, self.home_layout, key=("linux", "macos", "windows").index)
 
     def variable(self, name: str) -> Path | None:
         """Return the folder that an environment variable names. A blank value counts as unset."""

@@ -183,7 +183,7 @@ class AppPlanner:
     def _with_usable_names(self, changes: list[Change]) -> Iterator[Change]:
         """Rename the new files whose names this system refuses, or would take for those of others."""
         machine, trees = self._history.context.machine, self._survey.trees[self._app.name]
-        names = {tree.root: FileNames(machine.home_layout, tree.files) for tree in trees}
+        names = {tree.root: FileNames(machine.file_name_rules, tree.files) for tree in trees}
         for change in changes:
             if change.exists or type(change) is not PutFile or change.root not in names:
                 yield change

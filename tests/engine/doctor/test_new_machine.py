@@ -1,6 +1,7 @@
 """Restoring into another home, of another user or OS."""
 
 import os
+from itertools import permutations
 from types import SimpleNamespace
 
 import pytest
@@ -12,18 +13,18 @@ from backup_tool.system.machine import Machine
 from tests.contract.test_every_app import HOMES
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
-from tests.support.cursor import CursorHome
+from tests.support.cursor import LAYOUTS, CursorHome
 from tests.support.doctor import chat_in, md5, window
 from tests.support.editor import editor_path, uri_of
-from tests.support.world import linux_only, posix_only, sql, tree, write
+from tests.support.world import linux_only, mostly_slow, posix_only, sql, tree, write
 
 slow = pytest.mark.slow
 WITHOUT_PROJECTS = ("windsurf", "files")
 BORN = 1_700_000_000_123
 
 
-def computer(world, system, user, **env):
-    """Its home and its chatbak. Every folder on it was made at the same instant."""
+def computer(world, system, user, *, named=False, **env):
+    """Its home, `named` as by --home, and its chatbak. Every folder on it was made at the same instant."""
 
     def stat(path):
         status = os.stat(path)
@@ -31,7 +32,7 @@ def computer(world, system, user, **env):
 
     home = world.folder / system / user
     home.mkdir(parents=True, exist_ok=True)
-    machine = Machine(system, home, system, f"{user}-{system}", env, processes=list, stat=stat)
+    machine = Machine(system, home, system, f"{user}-{system}", env, named, processes=list, stat=stat)
     return home, Chatbak(world.repo, config=world.config, machine=machine)
 
 
@@ -179,8 +180,27 @@ def test_the_command_line(world, claude, codex):
     assert sql(new / ".codex/state_5.sqlite", "SELECT cwd FROM threads") == [("/q",)]
 
 
+@pytest.mark.parametrize("pair", mostly_slow([*permutations(["windows", "linux", "macos"], 2)]), ids="-".join)
+def test_a_named_home_keeps_its_own_layout(world, pair):
+    system, layout = pair
+    old, there = computer(world, system, "old")
+    CursorHome(old, layout=system).chat("theirs", transcript=False)
+    there.snapshot()
+    new, here = computer(world, system, "new", named=True)
+    (new / ".config").mkdir()
+    cursor = CursorHome(new, layout=layout)
+    cursor.chat("own", transcript=False)
+    here.restore(host=f"old-{system}")
+    assert set(cursor.sidebar()) == {"own", "theirs"}
+    assert not (new / LAYOUTS[system] / "Cursor").exists()
+
+
 @posix_only
-def test_names_that_windows_refuses_or_confuses(world):
+@pytest.mark.parametrize(
+    "pair", mostly_slow([("windows", "linux"), ("windows", "macos"), ("linux", "windows"), ("windows",) * 2])
+)
+def test_names_that_windows_refuses_or_confuses(world, pair):
+    system, layout = pair
     old, linux = computer(world, "linux", "ada")
     claude = ClaudeHome(old)
     claude.chat("c")
@@ -188,7 +208,8 @@ def test_names_that_windows_refuses_or_confuses(world):
         write(claude.root / "projects/-p-api/c/tool-results" / name, name)
     saved = tree(claude.root / "projects/-p-api/c/tool-results")
     linux.snapshot()
-    new, windows = computer(world, "windows", "Ada")
+    new, windows = computer(world, system, "Lovelace", named=system != layout)
+    (new / LAYOUTS[layout]).mkdir(parents=True)
     windows.restore("latest")
     files = tree(new / ".claude/projects/-p-api/c/tool-results")
     assert sorted(files.values()) == sorted(saved.values())
