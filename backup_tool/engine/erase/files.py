@@ -24,7 +24,7 @@ class FileEraser:
         self._job, self._reader, self._secrets = job, job.reader, job.secrets
         self.corrupt = CorruptImages(job, tool)
         self.images: dict[Store, ImageEraser] = {}
-        self._last_clean: dict[Store, Blob] = {}
+        self._last_clean_text: dict[Store, Blob] = {}
         self._results: dict[tuple[object, ...], Blob | None] = {}
 
     def erased(self, entry: FileEntry, removal: Removal | None) -> Blob | None:
@@ -52,14 +52,15 @@ class FileEraser:
         """Return a file with its secrets masked. Of a text, only what its last version lacked is searched."""
         if not self._secrets:
             return blob
-        earlier, start = self._last_clean.pop(store, None) if store else None, 0
+        earlier, start = self._last_clean_text.pop(store, None) if store else None, 0
+        if earlier:
+            shared = next((span.start for span in differing_ranges(blob, earlier)), blob.size)
+            start = max(shared - STEP_BACK, 0)
         with self._reader.open(blob) as stream:
-            if earlier and is_in_lines(stream):
-                start = next((span.start for span in differing_ranges(blob, earlier)), blob.size)
-            if blocks := self._secrets.masked_file(stream, max(start - STEP_BACK, 0)):
+            if blocks := self._secrets.masked_file(stream, start):
                 return self._stored(blocks, blob)
-        if store:
-            self._last_clean[store] = blob
+            if store and (start or is_in_lines(stream)):
+                self._last_clean_text[store] = blob
         return blob
 
     def _erased(self, store: Store, entry: FileEntry, removal: Removal | None) -> Blob | None:

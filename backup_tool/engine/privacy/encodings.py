@@ -98,8 +98,11 @@ def possible_readings(data: bytes, depth: int = 0) -> Iterator[bytes]:
 
 
 def plain_blocks(source: BinaryIO, start: int = 0) -> Iterator[bytes]:
-    """Yield a file's content in blocks of whole lines, unpacked if need be. Raises `CannotUnpack`."""
-    if _head(source).startswith(ZSTD):
+    """Yield a file's content in blocks of whole lines, unpacked if need be. Raises `CannotUnpack`.
+
+    Only a file that `is_in_lines` may be given a `start`.
+    """
+    if not start and _head(source).startswith(ZSTD):
         return _unpacked_blocks(source)
     source.seek(start)
     return _blocks(source)
