@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ def stage(world, tmp_path_factory, monkeypatch):
     (world.folder / "tmp").mkdir()
     monkeypatch.delenv("CHATBAK_DEBUG")
     monkeypatch.setenv("CHATBAK_PASSPHRASE", "")
+    monkeypatch.setenv("PATH", f"{spare / 'programs'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("TMPDIR", str(world.folder / "tmp"))
     monkeypatch.setattr("tempfile.tempdir", None)
     monkeypatch.setattr("backup_tool.system.storage.storage.RETRY_DELAYS", (0,))

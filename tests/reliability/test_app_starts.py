@@ -6,7 +6,7 @@ from functools import partial
 import apsw
 import pytest
 
-from tests.reliability.scenes import Exact, Merge, MergeAfterAWipe, MergeInRollbackMode
+from tests.reliability.scenes.changes import Exact, Merge, MergeAfterAWipe, MergeInRollbackMode
 from tests.reliability.system_calls import needs_seccomp, supervise
 from tests.support.cursor import SCHEMA
 from tests.support.effort import rounds

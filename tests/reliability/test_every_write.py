@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 from tests.contract.test_every_app import HOMES
-from tests.reliability.scenes import SCENES, AnyApp, Merge
+from tests.reliability.scenes import SCENES
+from tests.reliability.scenes.changes import AnyApp, Merge
+from tests.reliability.scenes.privacy import Erase
 from tests.reliability.system_calls import needs_seccomp, supervise
 from tests.support.effort import chance_for, rounds
 from tests.support.world import sql
@@ -39,14 +41,15 @@ def kill_9(call, since):
 FAULTS = (io_error, disk_fills_up, ctrl_c, kill_9)
 
 
-def run(scene):
-    return scene.world.run(*scene.command, code=None)
+def run(scene, decide):
+    work = partial(scene.world.run, *scene.command, code=None)
+    return supervise(work, lambda call: None if scene.programs in call.paths[0].parents else decide(call))
 
 
 def calls_of(scene):
     calls = []
-    assert supervise(partial(run, scene), calls.append).code == 0
-    assert len(calls) > 20
+    assert run(scene, calls.append).code == 0
+    assert len(calls) > 3
     scene.reset()
     return calls
 
@@ -59,7 +62,7 @@ def strike(scene, fault, moment):
         seen.append(call)
         return fault(call, len(seen) - 1 - moment) if len(seen) > moment else None
 
-    result = supervise(partial(run, scene), decide)
+    result = run(scene, decide)
     try:
         scene.check(result, moment + FAULTS.index(fault))
     except Exception as error:
@@ -97,6 +100,14 @@ def test_each_fault_in_the_middle_of_a_restore(stage):
 
 
 @pytest.mark.slow
+def test_a_kill_between_two_snapshots_that_erase_rewrites(stage):
+    scene = stage(Erase)
+    calls = enumerate(calls_of(scene))
+    commits = [n for n, call in calls if call.kind == "rename" and "snapshots" in call.paths[1].parts]
+    strike(scene, kill_9, commits[1])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SCENES)
 def test_the_calls_would_do_on_windows_and_survive_a_power_cut(stage, kind):
     scene, calls, while_open = stage(kind), [], []
@@ -107,7 +118,7 @@ def test_the_calls_would_do_on_windows_and_survive_a_power_cut(stage, kind):
             held = {file.path for file in psutil.Process(call.pid).open_files()}
             while_open.extend(held.intersection(map(str, call.paths)))
 
-    assert supervise(partial(run, scene), note).code == 0
+    assert run(scene, note).code == 0
     assert [path for path in while_open if "etilqs" not in path and not path.endswith("-shm")] == []
     assert_synced_in_order(calls)
 

@@ -6,7 +6,8 @@ import shutil
 import apsw
 import pytest
 
-from tests.reliability.scenes import SCENES, Change, Prune, Undo
+from tests.reliability.scenes import SCENES
+from tests.reliability.scenes.storing import Prune
 from tests.reliability.system_calls import Fork, call_libc
 from tests.support.effort import chance_for, rounds
 from tests.support.world import linux_only, size_of, write
@@ -60,8 +61,8 @@ def run_with_room(scene, folder, pages):
     return result
 
 
-def disks_of(kind):
-    return ["folder", *(["home", "repo"] if issubclass(kind, Change | Undo) else ["repo"])]
+def disks_of(scene):
+    return ["folder", *(["repo"] if scene.before == scene.after else ["home", "repo"])]
 
 
 @pytest.mark.parametrize("kind", SCENES)
@@ -69,14 +70,14 @@ def test_a_command_that_runs_out_of_room(stage, world, kind):
     """The disk holds the home, the repository, or everything. There is no reserve to stop it early."""
     write(world.config, "reserve_mb = 0")
     scene, chance, failures = stage(kind), chance_for(kind.__name__), 0
-    cases = [(disk, pages) for disk in disks_of(kind) for pages in (0, 1, 2, 4, 7, 11, 16, 24)]
+    cases = [(disk, pages) for disk in disks_of(scene) for pages in (0, 1, 2, 4, 7, 11, 16, 24)]
     for number, (disk, pages) in enumerate([cases[0], *chance.sample(cases[1:], rounds(1, len(cases) - 1))]):
         result = run_with_room(scene, getattr(world, disk), pages)
         assert result.code == 0 or "space" in result.err + result.out, (disk, pages, result)
         failures += bool(result.code)
         scene.check(result, number)
         scene.reset()
-    assert failures or kind is Prune
+    assert failures or not scene.needs_room
 
 
 def test_prune_makes_room_on_a_disk_without_one_free_byte(stage, world):

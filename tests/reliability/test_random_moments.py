@@ -7,7 +7,10 @@ import time
 
 import pytest
 
-from tests.reliability.scenes import SCENES, Exact, LaterSnapshot, Prune, Push
+from tests.reliability.scenes import SCENES
+from tests.reliability.scenes.changes import Exact
+from tests.reliability.scenes.offsite import Push
+from tests.reliability.scenes.storing import LaterSnapshot, Prune
 from tests.support.effort import chance_for, rounds
 from tests.support.world import PROJECT, Result, posix_only
 

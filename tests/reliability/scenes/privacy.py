@@ -1,17 +1,11 @@
-"""An error, a full disk, Ctrl-C or sudden death at each system call of `erase`, and of the push after it."""
+"""The commands that keep text out of the repository, or take it out."""
 
-import pytest
+import shutil
 
 from tests.engine.erase.conftest import PRIVATE, WITH_KEY, holders, ids, secret_id
-from tests.reliability.conftest import stage
-from tests.reliability.scenes import Scene
-from tests.reliability.system_calls import needs_seccomp
-from tests.reliability.test_every_write import FAULTS, calls_of, kill_9, strike
-from tests.support.effort import chance_for, rounds
+from tests.reliability.scenes.scene import Scene
 from tests.support.secrets import GITHUB
-
-__all__ = ["stage"]
-pytestmark = needs_seccomp
+from tests.support.world import write
 
 
 class Erase(Scene):
@@ -51,29 +45,51 @@ class PushAfterErase(Erase):
         return ["push"]
 
     def recover(self, notices, choice):
-        elsewhere = ("--repo", self.spare / f"pulled-{choice}")
+        elsewhere = ("--repo", self.spare / "pulled")
         self.world.run("pull", self.world.folder / "drive", *elsewhere, code=None)
         self.assert_the_rest_is_whole(*elsewhere)
+        shutil.rmtree(self.spare / "pulled")
         self.world.run("push")
         assert self.is_done()
         self.world.run("verify", "--remote")
 
 
-@pytest.mark.slow
-def test_a_kill_between_two_snapshots(stage):
-    scene = stage(Erase)
-    commits = [
-        n for n, c in enumerate(calls_of(scene)) if c.kind == "rename" and "snapshots" in c.paths[1].parts
-    ]
-    strike(scene, kill_9, commits[1])
+class Ignore(Scene):
+    """The configuration is the user's own file, so it must never be torn."""
+
+    def arrange(self):
+        self.cursor.chat("private", *PRIVATE, project="/p/merger")
+        self.chat("other")
+        self.claude.chat("saved")
+        self.world.snapshot("--tool", "claude-code")
+        write(self.world.config, "reserve_mb = 0  # mine\n")
+        self._config = self.world.config.read_text()
+        return ["ignore", "/p/merger"]
+
+    def is_done(self):
+        return set(self.world.chats()) == {"other", "saved"} and "# mine" in self.world.config.read_text()
+
+    def recover(self, notices, choice):
+        assert self.world.config.read_text() == self._config or self.is_done()
+        super().recover(notices, choice)
+        assert self.is_done()
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("kind", [Erase, PushAfterErase])
-def test_a_fault_at_any_call(stage, kind, fault):
-    scene = stage(kind)
-    moments = range(len(calls_of(scene)))
-    for moment in sorted(chance_for(fault.__name__).sample(moments, rounds(4, len(moments)))):
-        strike(scene, fault, moment)
-    print(f"{rounds(4, len(moments))} of {len(moments)} calls")
+class SnapshotWhileIgnoring(Scene):
+    """Not even what a killed snapshot leaves behind may hold the project's text."""
+
+    def arrange(self):
+        self.world.run(*Ignore.arrange(self))
+        self.world.snapshot()
+        self.cursor.say("private", "Initech again", "yes")
+        self.cursor.say("other", "three", "four")
+        self.claude.chat("private-claude", *PRIVATE, project="/p/merger")
+        return ["snapshot"]
+
+    def is_done(self):
+        return self.world.texts("other", "--snapshot", "latest")[-1] == "four"
+
+    def recover(self, notices, choice):
+        assert holders(self.world, "Initech") == []
+        super().recover(notices, choice)
+        assert (self.is_done(), holders(self.world, "Initech")) == (True, [])
