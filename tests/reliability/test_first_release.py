@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.engine.sync.computers import Computer
+from tests.support.opencode import JsonFilesHome
 from tests.support.secrets import GITHUB
 from tests.support.world import tree
 
@@ -63,3 +64,14 @@ def test_erasing_a_secret_makes_no_chat_look_lost(computer, first_release, later
     computer.codex.delete(chat)
     chatbak.restore()
     assert [len(texts) for texts in computer.codex.chats().values()] == [2]
+
+
+def test_a_chat_that_it_stored_but_could_not_read_is_found(computer, first_release):
+    opencode = JsonFilesHome(computer.home)
+    gone, _ = opencode.chat("gone", "one", "two"), opencode.chat("there", "three", "four")
+    assert not first_release(computer, "snapshot")
+    opencode.delete(gone)
+    computer.api().snapshot()
+    assert [change.chat.id for change in computer.api().lost()] == [gone]
+    computer.api().restore()
+    assert gone in opencode.listed()

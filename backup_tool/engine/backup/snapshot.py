@@ -9,6 +9,7 @@ from typing import Literal
 
 from backup_tool.config import IfOpen
 from backup_tool.engine.backup.app_snapshot import AppScan, store_app
+from backup_tool.engine.backup.rereading import reread_old_snapshots
 from backup_tool.engine.backup.watching import Watcher
 from backup_tool.engine.context import Context, select_apps, with_companions
 from backup_tool.engine.history.diff import ChatChange, changes_between
@@ -116,10 +117,13 @@ def take_snapshot(
         if repository is None and not dry_run:
             history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
         result = plan.preview if dry_run else _store(history, plan, options)
+        news = (
+            [] if options.quick or not result.manifest else [*reread_old_snapshots(history, result.manifest)]
+        )
         if not dry_run:
             watcher.save(plan.trees)
         mistakes = [] if options.quick else _mistakes_in_excludes(history, options, plan, result.manifest)
-    return replace(result, warnings=[*result.warnings, *mistakes], watch=context.watch_path)
+    return replace(result, warnings=[*result.warnings, *news, *mistakes], watch=context.watch_path)
 
 
 def snapshot_under_lock(history: History, options: SnapshotOptions) -> Manifest:
