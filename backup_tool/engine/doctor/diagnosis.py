@@ -39,9 +39,13 @@ class Diagnosis:
         self._history, progress = history, history.context.progress
         self._is_thorough = survey is None
         if survey is None:
-            survey = Survey(history, with_companions(apps), mention_corruption=False, read_ahead=True)
-            for app in apps:
-                survey.repeat_not_understood(app)
+            survey = Survey(
+                history,
+                with_companions(apps),
+                mention_corruption=False,
+                mention_not_understood=False,
+                read_ahead=True,
+            )
             with progress.stage("Checking the databases"):
                 check_databases(survey, apps)
         self.survey = survey
@@ -89,10 +93,17 @@ class Diagnosis:
             yield Finding(
                 "unread", app.name, (), problem, "Snapshots still store the files. Upgrade chatbak."
             )
-        # A store that is locked for a moment is worth no alert.
-        elif self._is_thorough and (unseen := self.survey.describe_unseen(app.name)):
+            return
+        if not self._is_thorough:  # a brief lock is worth no alert, and a new format has had its own
+            return
+        if unseen := self.survey.describe_unseen(app.name):
             fix = "Mend the cause that the warning names, and run `chatbak doctor` again."
             yield Finding("unread", app.name, (), unseen, fix)
+        if found := self.survey.find_not_understood(app):
+            fix = (
+                "Upgrade chatbak. Until then, `chatbak restore SNAPSHOT --to DIR` writes out the saved files."
+            )
+            yield Finding("unread", app.name, (), found[1], fix)
 
     def _check(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()

@@ -11,13 +11,20 @@ from backup_tool.engine.views.catalogue import describe_reader_failure
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.live import LiveTree, ReadOptions, scan
-from backup_tool.engine.views.not_understood import describe, not_understood_in, of_new_kinds, recorded_in
+from backup_tool.engine.views.not_understood import (
+    NotUnderstood,
+    describe,
+    find_unknown,
+    not_understood_in,
+    of_new_kinds,
+    recorded_in,
+)
 from backup_tool.errors import ChatbakError
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File
-from backup_tool.repo.manifest import ToolRecord
+from backup_tool.repo.manifest import ToolRecord, UnknownStore
 
 if TYPE_CHECKING:
     from backup_tool.engine.privacy.spared import Spared
@@ -57,6 +64,7 @@ class Survey:
         self._deep, self._seen, self._focus = deep, seen, focus
         self._mention_corruption, self._mention_not_understood = mention_corruption, mention_not_understood
         self._spared: dict[str, Spared] = {}
+        self._unknown: dict[str, tuple[UnknownStore, ...]] = {}
         self.withheld = history.withheld if withheld is None else withheld
         self._options = ReadOptions(check_all=deep, mask=self.withheld.mask, copies=copies or {})
         if focus is not None:
@@ -91,13 +99,20 @@ class Survey:
         others = f" and {len(paths) - 1:,} more" if paths[1:] else ""
         return f"{min(paths)}{others} cannot be read, so the chats there were not checked."
 
-    def repeat_not_understood(self, app: App) -> None:
-        """Name the stores from which no chat can be read, of the kinds that were announced before."""
-        last = next((m.tools[app.name] for m in self._history.covering(app.name) if not m.is_imported), None)
-        home, stores = self._context.machine.home, self.not_understood.get(app.name, ())
-        found = not_understood_in(home, stores, last.unknown if last else ())
-        if known := sorted({*found}.difference(of_new_kinds(found, than=recorded_in(home, last)))):
-            self._context.progress.notice(describe(app, known, is_saved=True))
+    def unknown_stores(self, tool: str) -> tuple[UnknownStore, ...]:
+        """Return a tool's unknown files and tables that have content."""
+        if tool not in self._unknown:
+            trees = self.trees[tool]
+            self._unknown[tool] = find_unknown(trees, trees, self._last_record(tool))
+        return self._unknown[tool]
+
+    def find_not_understood(self, app: App) -> tuple[list[NotUnderstood], str] | None:
+        """Return the stores with content from which no chat can be read, if any, and a warning of them."""
+        home, named = self._context.machine.home, self.not_understood.get(app.name, ())
+        if not (found := not_understood_in(home, named, self.unknown_stores(app.name))):
+            return None
+        is_saved = not of_new_kinds(found, than=recorded_in(home, self._last_record(app.name)))
+        return found, describe(app, found, is_saved=is_saved)
 
     def spared(self, tool: str) -> "Spared | None":
         """Return what writes must leave alone in a tool's files, or None if nothing is withheld."""
@@ -116,6 +131,9 @@ class Survey:
         for tool in before:
             self.inventory.add(tool, (tree.record() for tree in self.trees[tool]), ())
         return self.inventory.roots != before
+
+    def _last_record(self, tool: str) -> ToolRecord | None:
+        return next((m.tools[tool] for m in self._history.covering(tool) if not m.is_imported), None)
 
     def _unplugged(self, tool: str) -> list[Path]:
         """Return the roots that a snapshot has seen, and that cannot be reached now."""

@@ -24,12 +24,7 @@ from backup_tool.engine.sync.standing import Standing, standing
 from backup_tool.engine.views.live import scan
 from backup_tool.engine.views.not_understood import (
     NotUnderstood,
-    describe,
     describe_too_large,
-    find_unknown,
-    not_understood_in,
-    of_new_kinds,
-    recorded_in,
 )
 from backup_tool.engine.views.stored import SnapshotTables, store_of
 from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed, explained
@@ -314,17 +309,15 @@ def _with_chats_on_disk(result: Status, history: History) -> Status:
                 f"The checks for hidden chats did not finish. {explained(error, may_quote=False).message}"
             )
             gaps += (Gap("not-checked", tool, message) for tool in tools)
-        for tool, trees in survey.trees.items():
+        for tool in survey.trees:
             gaps += _erased_but_in_use(survey, tool)
             if unseen := survey.describe_unseen(tool):
                 gaps.append(Gap("not-checked", tool, unseen))
-            last = next((m.tools[tool] for m in history.covering(tool) if not m.is_imported), None)
-            unknown = find_unknown(trees, trees, last)
-            problems += (Trouble("failing", message) for message in describe_too_large(tool, home, unknown))
-            if found := not_understood_in(home, survey.not_understood.get(tool, ()), unknown):
-                is_saved = not of_new_kinds(found, than=recorded_in(home, last))
-                message = describe(APPS[tool], found, is_saved=is_saved)
-                gaps.append(Gap("not-understood", tool, message, tuple(found)))
+            too_large = describe_too_large(tool, home, survey.unknown_stores(tool))
+            problems += (Trouble("failing", message) for message in too_large)
+            if unread := survey.find_not_understood(APPS[tool]):
+                stores, message = unread
+                gaps.append(Gap("not-understood", tool, message, tuple(stores)))
     if result.snapshots:
         gaps += _apps_without_a_snapshot(history)
     with suppress(RepositoryDamaged):  # which is reported as such

@@ -57,13 +57,15 @@ def test_an_unchanged_store_is_not_read_again(world, codex, files_have_settled, 
 
 
 @pytest.mark.slow
-def test_doctor_always_names_what_it_could_not_understand(world, codex, files_have_settled):
+@pytest.mark.parametrize("is_a_new_store", [False, True])
+def test_doctor_fails_on_what_it_cannot_understand(world, codex, files_have_settled, is_a_new_store):
     codex.chat("c")
-    write(next(codex.root.rglob("rollout-*")), LINE)
-    (before,) = world.json("doctor", code=None)["warnings"]
-    world.snapshot()
-    (after,) = world.json("doctor", code=None)["warnings"]
-    assert ("The next snapshot saves it" in before, "It is saved" in after) == (True, True)
+    plant(codex.root, "threads.db") if is_a_new_store else write(next(codex.root.rglob("rollout-*")), LINE)
+    for words in ("The next snapshot saves it", "It is saved"):
+        (finding,) = world.json("doctor", "--kind", "unread", code=4)["findings"]
+        assert words in finding["problem"]
+        world.snapshot()
+    assert "unread" not in [finding["kind"] for finding in world.json("status")["findings"]]
 
 
 def test_the_loss_of_a_store_that_could_not_be_read_is_told(world, codex):
