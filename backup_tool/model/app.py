@@ -187,6 +187,8 @@ class References:
     """Returns (table, match) for each row that the chats with these ids use but do not own."""
     files_named_by: Callable[[View, Collection[Store]], Iterable[Store]] = _nothing
     """Returns the files that must not be removed while these files, if they are lists, stay as they are."""
+    projects: Callable[[View], Iterable[str]] = _nothing
+    """Returns projects that have text in the stores, although they may not have a chat yet."""
     names_own_folder: Callable[[Tree], bool] = _never
     """Says whether a tree's files name their own folder, so that unchanged they do harm in another one."""
 

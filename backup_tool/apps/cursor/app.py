@@ -146,7 +146,7 @@ def _is_own(process: Process) -> bool:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.cursor import doctor, relink, restore
+    from backup_tool.apps.cursor import doctor, relink, restore, sdk
     from backup_tool.apps.cursor.read import CursorReader
 
     return ChatFormat(
@@ -156,7 +156,7 @@ def _load_format() -> ChatFormat:
         doctor=DoctorChecks(
             findings=doctor.find_stranded, traces=doctor.read_traces, relist=doctor.plan_relist
         ),
-        references=References(shared_rows=restore.shared_rows),
+        references=References(shared_rows=restore.shared_rows, projects=sdk.read_projects),
     )
 
 

@@ -17,7 +17,7 @@ from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import as_title
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Table, Text
 from backup_tool.system import jsontext
 from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
@@ -25,6 +25,7 @@ from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.table_target import Template, open_target
 
 _STORE = re.compile(f"{SDK_STORES}/agents/*/store\\.db".replace("*", "[^/]+"))
+_INDEX = re.compile(f"{SDK_STORES}/index\\.db".replace("*", "[^/]+"))
 _ROWS_OF_AN_AGENT = (
     ("agents", ("agent_id",), "agent_id = CAST(? AS TEXT)"),
     ("runs", ("run_id",), "agent_id = CAST(? AS TEXT)"),
@@ -56,6 +57,14 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
         with suppress(Unreadable), open_store(tree, path) as store:
             if store.root_id:
                 yield _describe(tree, path, store, reading)
+
+
+def read_projects(view: View) -> Iterator[str]:
+    """Yield each agent's project. An agent has its prompt stored before it has a state, and so a chat."""
+    for tree in view:
+        for path in filter(_INDEX.fullmatch, tree.under("projects")):
+            with suppress(Unreadable), tree.database(path) as index:
+                yield from (text_in(row, "workspace_ref") for row in Table(index, "agents").select())
 
 
 def plan_restore(saved: Tree, want: Wanted, draft: Draft) -> None:

@@ -58,7 +58,7 @@ class Removal:
     ) -> None:
         self._app, self._view, self._uses = app, view, uses or Uses()
         self._projects = projects or Projects()
-        self._folders = self._project_folders(chats, set(ids))
+        self._folders = self._project_folders(chats, set(ids), may_read=may_read)
         # A chat that has not recorded its project yet is known by the folder that it is in.
         chats = [chat if chat.project else self._placed(chat) for chat in chats]
         spared = set(moved_out).difference(ids)
@@ -143,11 +143,15 @@ class Removal:
         project = next(filter(None, map(self._folders.get, _folders_of(chat.store))), None)
         return replace(chat, project=project) if project else chat
 
-    def _project_folders(self, chats: Sequence[Chat], ids: set[str]) -> dict[Store, str | None]:
+    def _project_folders(
+        self, chats: Sequence[Chat], ids: set[str], *, may_read: bool
+    ) -> dict[Store, str | None]:
         """Find the folders that hold just a project's data: by their name, or by a file that names it."""
         if not self._projects:
             return {}
-        known = {chat.project for chat in chats if chat.project and chat.project in self._projects}
+        without_chats = self._app.references.projects(self._view) if may_read else ()
+        projects = {*without_chats, *(chat.project for chat in chats)}
+        known = {project for project in projects if project and project in self._projects}
         names = {name: each for each in (*self._projects.folders, *known) for name in folder_names_for(each)}
         found = {}
         for tree in self._view:

@@ -310,3 +310,18 @@ def test_rows_under_the_id_of_a_reverted_chats_new_file_stay_out(world):
     world.run("ignore", CLIENT)
     world.snapshot()
     assert places_with(world, WORD) == []
+
+
+@slow
+def test_an_agent_of_cursors_sdk_that_has_no_state_yet(world, cursor):
+    cursor.chat("ours")
+    for project, word in ((f"{PROJECT}/src", WORD), ("/p/blog", "a public matter")):
+        index = cursor.transcript("agent-1", project).parents[2] / "sdk-agent-store/0f/index.db"
+        index.parent.mkdir(parents=True)
+        sql(index, "CREATE TABLE agents (agent_id TEXT PRIMARY KEY, workspace_ref, name)")
+        sql(index, "CREATE TABLE run_events (run_id, seq, payload_json)")
+        sql(index, "INSERT INTO agents VALUES ('agent-1', ?, 'New Agent')", project)
+        sql(index, "INSERT INTO run_events VALUES ('run-1', 1, ?)", json.dumps({"text": word}))
+    world.run("config", "set", "ignore", PROJECT)
+    world.snapshot()
+    assert (places_with(world, WORD), bool(places_with(world, "a public matter"))) == ([], True)
