@@ -91,6 +91,19 @@ def test_cline_continues_a_task_whose_model_history_was_made_again(world, projec
     assert said(cline.carry_on(task, "two")) == ["one", "Mock reply to: one"]
 
 
+def test_cline_continues_a_task_whose_window_was_completed_from_the_model_history(world, project):
+    cline = Sandbox("ClineClassic", world.home, project)
+    task = cline.hold("one")
+    world.snapshot()
+    cline.carry_on(task, "two")
+    write(world.home / f".cline/data/tasks/{task}/ui_messages.json", "")
+    assert world.restore() == {task: "restore"}
+    turns = ["one", "Mock reply to: one", "two", "Mock reply to: two"]
+    *shown, last = world.texts(task, "--snapshot", "now")
+    assert (shown, turns[-1] in last) == (turns[:-1], True)  # it is inside a tool's tags
+    assert said(cline.carry_on(task, "three")) == turns
+
+
 def test_cline_continues_a_session_in_a_moved_home_after_doctor(world, project):
     earlier = world.folder / "earlier"
     earlier.mkdir()

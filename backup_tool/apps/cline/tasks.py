@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar, Self
 
 from backup_tool.apps.cline import messages, task_history
@@ -33,6 +34,7 @@ _PATH = re.compile(
 )
 # Cline removes every task's old-style checkpoints once it sees them in the newest folder.
 _NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
+_SAID = {"user": "user_feedback", "assistant": "text"}
 _WORK_TREE = "shadowGitConfigWorkTree"
 _OF_ONE_TASK = (
     *("ulid", "rootTaskId", "parentTaskId", "childIds", "status"),
@@ -152,11 +154,11 @@ class Task(Copy):
     def restore(self, into: Self, job: RestoreJob) -> bool:
         if self.was_dropped_by(into) and not job.overwrite:
             return False
+        self._show_later_messages(into, job)  # of two plans for one file, the first stands
         if not job.bring_back_records(self.shown, into.shown):
             return False
         # Cline rewrites the end of this file when it resumes, so only a broken one can be in conflict.
         is_whole = job.bring_back_records(self.sent, into.sent)
-        self._note_later_messages(into, job)
         job.bring_back(self.tree, self._side_files(), self.folder, into)
         self._restore_checkpoints(into, job)
         self._add_entry(into, job)
@@ -221,11 +223,23 @@ class Task(Copy):
             and not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
         ]
 
-    def _note_later_messages(self, into: Self, job: RestoreJob) -> None:
-        is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids
-        if is_replaced and not job.overwrite and len(into.sent.ids) > len(self.sent.ids):
-            where = into.tree.root.path / into.sent.path
-            job.draft.note(f"{where} has later messages. The model still gets them, but they are not shown.")
+    def _show_later_messages(self, into: Self, job: RestoreJob) -> None:
+        """Plan the saved window followed by the prompts and replies that only the model's file has left."""
+        known = len(self.sent.ids)
+        if job.overwrite or not into.shown.ids < self.shown.ids or not 0 < known < len(into.sent.ids):
+            return
+
+        def records() -> Iterator[Json]:
+            time, last_text = 0, ""
+            for record in self.shown:
+                time, last_text = max(time, count_at(record, "ts")), text_at(record, "text")
+                yield record
+            for message in messages.read_sent_in_task(islice(into.sent, known, None)):
+                if message.role in _SAID and message.text not in ("", last_text):
+                    time, last_text = max(time + 1, message.time or 0), message.text
+                    yield {"ts": time, "type": "say", "say": _SAID[message.role], "text": message.text}
+
+        job.draft.put(into.tree, into.shown.path, into.shown.with_records({}, records), job.owner)
 
     @cached_property
     def _first_sent(self) -> Message | None:

@@ -119,10 +119,9 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
             if want.mode is Mode.FILL and want.cut:
                 restore.refill_bubbles()
             if not (taker and taker.take(chat_id, rows)):
-                restore.copy_own_rows(rows, want.mode)
+                is_damaged = want.mode is Mode.REPLACE and bool(want.live and want.live.damage)
+                restore.copy_own_rows(rows, want.mode, has_list=is_damaged and restore.list_newer_messages())
                 restore.copy_shared_rows(rows, plan.taken)
-            if want.mode is Mode.REPLACE and want.live and want.live.damage:
-                restore.warn_of_hidden_messages(draft)
             relister.plan(want)
             relister.plan_registry(chat_id)
             with_files.append((want, rows.mentions))
@@ -153,13 +152,22 @@ class _ComposerRestore:
         saved, live = Composer(self.saved, self.chat_id), Composer(self.live, self.chat_id)
         if saved.message_list.damage or not (saved.list_entries() and live.list_entries()):
             return False
-        # Cursor splits a plain list into chunks when it next opens the chat.
-        root = {name: value for name, value in live.root.items() if name != "headerLog"}
-        root["fullConversationHeadersOnly"] = [*saved.list_entries(), *live.list_entries()]
-        self._put(ROOT + self.chat_id, root)
-        for key in live.chunks:
-            self.edits.delete(CONTENT, key_match(key), self.chat_id)
+        self._put_list(live.root, [*saved.list_entries(), *live.list_entries()], live)
         return True
+
+    def list_newer_messages(self) -> bool:
+        """Replace a ruined list by the saved one, followed by the newer messages. Say whether there are any.
+
+        The state from which the model continues is the saved one, so it may not be sent those.
+        """
+        saved, live = Composer(self.saved, self.chat_id), Composer(self.live, self.chat_id)
+        if saved.message_list.damage or not live.message_list.damage:
+            return False
+        older = {*saved.message_list.ids, *saved.stored_bubbles}
+        if newer := live.in_order_of_time(each for each in live.stored_bubbles if each not in older):
+            entries = saved.list_entries() or map(saved.entry_for, saved.message_list.ids)
+            self._put_list(saved.root, [*entries, *map(live.entry_for, newer)], live)
+        return bool(newer)
 
     def refill_bubbles(self) -> None:
         """Put back the text that bubbles have lost, in rows of their own or inside the chat's root."""
@@ -177,10 +185,10 @@ class _ComposerRestore:
         if root | inline != root:
             self._put(ROOT + self.chat_id, root | inline)
 
-    def copy_own_rows(self, rows: ChatRows, mode: Mode) -> None:
+    def copy_own_rows(self, rows: ChatRows, mode: Mode, *, has_list: bool) -> None:
         root, chunks = ROOT + self.chat_id, f"{CHUNK}{self.chat_id}:"
         # The root and its chunks only make sense together: Cursor would merge stray chunks into the list.
-        replaces_list = mode.replaces or self.live.get(root) is None
+        replaces_list = not has_list and (mode.replaces or self.live.get(root) is None)
         stray_chunks = set(self.live.keys(chunks)) if replaces_list else set()
         for key, row in rows.owned():
             stray_chunks.discard(key)
@@ -209,15 +217,12 @@ class _ComposerRestore:
             if current is None or current["value"] is None or _repairs(row, current):
                 self.edits.copy(CONTENT, key_match(key), row, self.saved_file, self.chat_id, shared=True)
 
-    def warn_of_hidden_messages(self, draft: Draft) -> None:
-        """Count the bubbles that the saved list does not name, when it takes the place of a ruined one."""
-        prefix = f"{BUBBLE}{self.chat_id}:"
-        if newer := len(self.live.sizes(prefix).keys() - self.saved.sizes(prefix).keys()):
-            reason = (
-                f"{newer} newer messages stay in the database, but Cursor will not show them. Before the "
-                "restore, or after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them"
-            )
-            draft.decide(self.chat_id, "restore", reason)
+    def _put_list(self, root: Json, entries: list[Json], live: Composer) -> None:
+        # Cursor splits a plain list into chunks when it next opens the chat.
+        plain = {name: value for name, value in root.items() if name != "headerLog"}
+        self._put(ROOT + self.chat_id, plain | {"fullConversationHeadersOnly": entries})
+        for key in live.chunks:
+            self.edits.delete(CONTENT, key_match(key), self.chat_id)
 
     def _put(self, key: str, value: Json) -> None:
         match = key_match(key)

@@ -47,13 +47,14 @@ def test_case_19_a_broken_or_empty_file_of_messages(world, classic, damage):
     assert world.lost() == {}
 
 
-def test_newer_messages_in_the_models_copy_are_readable_and_stay(world, classic):
+def test_newer_messages_in_the_models_copy_are_shown_and_stay(world, classic):
     task = classic.chat("c", "one", "two")
     world.snapshot()
     classic.rewrite(task, "one", "two", "three", "four")
     write(classic.transcript(task), "")
     assert world.texts(task, "--snapshot", "now") == ["one", "two", "three", "four"]
-    assert "has later messages" in world.run("restore", "--yes").out
+    assert (world.restore(), world.lost()) == ({task: "restore"}, {})
+    assert [record["text"] for record in read(classic.transcript(task))[-3:]] == ["two", "three", "four"]
     assert len(read(classic.sent(task))) == 4
 
 

@@ -7,7 +7,7 @@ from tests.apps.codex.test_reading import compress
 from tests.support.claude_code import append
 from tests.support.codex import CodexHome
 from tests.support.cursor import line
-from tests.support.world import tree, write
+from tests.support.world import mostly_slow, tree, write
 
 
 def on_disk(world, text):
@@ -162,15 +162,23 @@ def test_a_cursor_transcript_that_cannot_be_read_is_kept_beside_its_replacement(
     assert on_disk(world, "NEW WORK")
 
 
-def test_a_restore_tells_of_cursor_messages_that_its_list_lacks(world, cursor):
-    cursor.chat("c")
+@pytest.mark.parametrize("chunked", mostly_slow([False, True]))
+def test_cursor_lists_the_messages_that_are_newer_than_its_restored_list(world, cursor, chunked):
+    cursor.chat("c", "one", "two", "dropped", "by an edit", chunked=chunked)
+    cursor.say("c", "three", "four", after=2)
     world.snapshot()
     cursor.say("c", "NEW WORK", "answer")
+    entries = [
+        {"bubbleId": name, "type": 1 + n % 2} for n, (name, _) in enumerate(cursor.chats["c"]["messages"])
+    ]
     cursor.put("composerData:c", '{"cut off')
-    assert "2 newer messages" in world.run("restore", "--dry-run").out
-    assert "NEW WORK" in world.texts("c", "--snapshot", "now")
-    assert world.restore() == {"c": "restore"}
-    assert len(cursor.keys("bubbleId:c:*")) == 4
+    before = world.state()
+    assert (world.restore(), world.lost()) == ({"c": "restore"}, {})
+    assert world.texts("c", "--snapshot", "now") == ["one", "two", "three", "four", "NEW WORK", "answer"]
+    assert cursor.get("composerData:c")["fullConversationHeadersOnly"] == entries
+    assert not cursor.keys("composerConvHeaders:*")
+    world.undo()
+    assert world.state() == before
 
 
 @pytest.mark.slow

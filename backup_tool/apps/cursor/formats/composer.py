@@ -1,6 +1,6 @@
 """One editor chat, which Cursor calls a composer: a root row that lists its messages, and a row for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -67,13 +67,25 @@ class Composer:
             return MessageList(ids, mapped | inline)
         if inline:
             return MessageList(list(inline), inline)
-        if mapped or not self._stored_bubbles:
+        if mapped or not self.stored_bubbles:
             return MessageList(list(mapped), mapped)
         return MessageList([], damage="its list of messages is missing, so their order is a guess")
 
     def list_entries(self) -> list[Json]:
         """Return the entries of its list of messages, whether that is in chunks or in the root."""
         return self._chunked_entries() or objects_at(self.root, "fullConversationHeadersOnly")
+
+    def entry_for(self, bubble_id: str) -> Json:
+        """Make a bubble's entry in the list of messages."""
+        return {"bubbleId": bubble_id, "type": count_at(self._bubble(bubble_id), "type")}
+
+    def in_order_of_time(self, bubble_ids: Iterable[str]) -> list[str]:
+        """Return those of the bubbles that can be read, oldest first."""
+        times = {}
+        for bubble_id in bubble_ids:
+            if (bubble := self._bubble(bubble_id)) is not None:
+                times[bubble_id] = read_bubble(bubble_id, bubble).time or 0
+        return sorted(times, key=lambda bubble_id: times[bubble_id])
 
     @property
     def is_draft(self) -> bool:
@@ -134,7 +146,8 @@ class Composer:
         return tally, outline, "; ".join(damage) or None
 
     @cached_property
-    def _stored_bubbles(self) -> list[str]:
+    def stored_bubbles(self) -> list[str]:
+        """The ids of the bubbles that have a row, listed or not."""
         return [key.removeprefix(self.bubble_prefix) for key in self._content.sizes(self.bubble_prefix)]
 
     @cached_property
@@ -148,11 +161,7 @@ class Composer:
         """Return the bubbles' ids in the order of the list or, if that is lost, of their times."""
         if self.message_list.ids:
             return list(dict.fromkeys(self.message_list.ids))
-        times = {}
-        for bubble_id in self._stored_bubbles:
-            if (bubble := self._bubble(bubble_id)) is not None:
-                times[bubble_id] = read_bubble(bubble_id, bubble).time or 0
-        return sorted(times, key=lambda bubble_id: times[bubble_id])
+        return self.in_order_of_time(self.stored_bubbles)
 
     def _bubble(self, bubble_id: str) -> Json | None:
         bubble = self._content.json_object(self.bubble_prefix + bubble_id)
