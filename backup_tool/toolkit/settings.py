@@ -1,5 +1,6 @@
 """An app's settings. They are read for a fact or two, and never stored, as they may hold keys."""
 
+import os
 import re
 import tomllib
 from contextlib import suppress
@@ -33,3 +34,9 @@ def read_toml(path: Path) -> Json:
 def read_settings(path: Path) -> Json:
     """Parse JSON that may have comments. Return an empty object if the file is absent or unusable."""
     return jsontext.parse_object(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", read_text(path)))) or {}
+
+
+def folder_in(setting: str, home: Path) -> Path | None:
+    """Return the folder that a setting names. A relative one is None, as it differs for each project."""
+    folder = home / setting[2:] if setting == "~" or setting.startswith(("~/", "~\\")) else Path(setting)
+    return Path(os.path.abspath(folder)) if folder.is_absolute() and "\0" not in setting else None

@@ -6,14 +6,19 @@ from pathlib import Path
 from backup_tool.model.app import App, ChatFormat, Program
 from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, credentials, no_chats
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.programs import runs_script
+from backup_tool.toolkit.settings import folder_in, read_settings
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    sessions = [machine.variable("PI_CODING_AGENT_SESSION_DIR")]
     for folder in filter(None, (machine.variable("PI_CODING_AGENT_DIR"), machine.home / ".pi/agent")):
         yield "data", folder
-    if sessions := machine.variable("PI_CODING_AGENT_SESSION_DIR"):
-        yield "sessions", sessions
+        sessions.append(
+            folder_in(text_at(read_settings(folder / "settings.json"), "sessionDir"), machine.home)
+        )
+    yield from (("sessions", folder) for folder in sessions if folder)
 
 
 def _load_format() -> ChatFormat:

@@ -6,11 +6,20 @@ from pathlib import Path
 from backup_tool.model.app import App, ChatFormat, Program
 from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, credentials, no_chats
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.programs import runs_script
+from backup_tool.toolkit.settings import folder_in, read_settings
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    folders = (machine.variable("QWEN_RUNTIME_DIR"), machine.variable("QWEN_HOME"), machine.home / ".qwen")
+    home = machine.variable("QWEN_HOME") or machine.home / ".qwen"
+    setting = text_at(read_settings(home / "settings.json"), "advanced", "runtimeOutputDir")
+    folders = (
+        machine.variable("QWEN_RUNTIME_DIR"),
+        folder_in(setting, machine.home),
+        home,
+        machine.home / ".qwen",
+    )
     return (("data", folder) for folder in folders if folder)
 
 
