@@ -13,6 +13,7 @@ import pytest
 from tests.contract.test_every_app import HOMES
 from tests.reliability.scenes import SCENES
 from tests.reliability.scenes.changes import AnyApp, Merge
+from tests.reliability.scenes.installing import Setup
 from tests.reliability.scenes.privacy import Erase
 from tests.reliability.system_calls import needs_seccomp, supervise
 from tests.support.effort import chance_for, rounds
@@ -105,6 +106,18 @@ def test_a_kill_between_two_snapshots_that_erase_rewrites(stage):
     calls = enumerate(calls_of(scene))
     commits = [n for n, call in calls if call.kind == "rename" and "snapshots" in call.paths[1].parts]
     strike(scene, kill_9, commits[1])
+
+
+@pytest.mark.slow
+def test_the_hooks_of_a_setup_that_was_killed_can_be_removed(stage):
+    scene = stage(Setup)
+
+    def die_after_the_first_hook(call):
+        if "--hook" in (scene.world.home / ".cursor/hooks.json").read_text():
+            os.kill(call.pid, signal.SIGKILL)
+
+    assert run(scene, die_after_the_first_hook) is None
+    scene.check(None, 1)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Every, Schedule, 
 from backup_tool.engine.schedule.variables import folder_variables
 from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.repo.lock import Access
+from backup_tool.repo.repository import Repository
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
@@ -85,16 +86,18 @@ def install(
         raise ScheduleFailed(f"No scheduler can run a path such as {bad!r}.", "Move it to a plainer folder.")
     files = scheduler.files(job)  # before any write, as it refuses a path that the scheduler would garble
     warnings = scheduler.doubts(job)
+    hook, may_have_hooks = (*job.command, "--hook"), set(earlier.hooks if earlier else ())
     if not dry_run:
-        with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
+        access = Access.READ if Repository.exists(context.repo_path) else Access.WRITE
+        with context.repository(access, create=True):  # no scheduled run ever creates one
             pass
-        _replace_schedule(path, replace(schedule, hooks=earlier.hooks if earlier else ()), earlier)
+        if with_hooks:  # recorded before they are added, so that an interrupted run can be taken back
+            may_have_hooks.update(hooks.add(context, hook, [], dry_run=True))
+        _replace_schedule(path, replace(schedule, hooks=tuple(sorted(may_have_hooks))), earlier)
     if with_hooks:
-        schedule = replace(
-            schedule, hooks=hooks.add(context, (*job.command, "--hook"), warnings, dry_run=dry_run)
-        )
+        schedule = replace(schedule, hooks=hooks.add(context, hook, warnings, dry_run=dry_run))
     if not dry_run:
-        hooks.remove(set(earlier.hooks if earlier else ()) - set(schedule.hooks), warnings)
+        hooks.remove(may_have_hooks - set(schedule.hooks), warnings)
         schedule.save(path)
     return Installation(schedule, job.command, files, not dry_run, list(dict.fromkeys(warnings)))
 

@@ -17,13 +17,14 @@ class Setup(Scene):
         GeminiHome(self.world.home).chat("gemini")
         write(self.claude.root / "settings.json", {"env": {"KEY": "sk-canary"}, "cleanupPeriodDays": 20})
         write(self.world.home / ".gemini/settings.json", {"general": {"vimMode": True}})
+        write(self.world.home / ".cursor/hooks.json", {"version": 1})
         return ["setup", "--yes"]
 
     def is_done(self):
         return super().is_done() and self.world.json("status")["schedule"]["installed"]
 
     def recover(self, notices, choice):
-        for name in (".claude/settings.json", ".gemini/settings.json"):
+        for name in (".claude/settings.json", ".cursor/hooks.json", ".gemini/settings.json"):
             assert json.loads(self.state()[name]).keys() >= json.loads(self.before[name]).keys()
         if choice % 2:
             self._assert_removes()
