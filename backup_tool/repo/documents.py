@@ -13,8 +13,11 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.records import InvalidRecord, Record
 from backup_tool.system.sharing import describe_refusal
 
-_IN_FORMAT_2 = re.compile(r"(^|/)((snapshots|undo)/[0-9a-f]{16}|provenance)\.json$")
-"""Release 0.1.0 knows only format 1. It must refuse these, or it would prune text and store erased chats."""
+_IN_FORMAT_2 = re.compile(r"(^|/)((snapshots|undo)/[0-9a-f]{16}|provenance|schedule)\.json$")
+"""Release 0.1.0 knows only format 1, and must refuse these.
+
+It would prune text, store erased chats, and crash on the schedule's timing.
+"""
 
 
 def write_document(path: Path, fields: Json, staging: Path | None = None) -> None:

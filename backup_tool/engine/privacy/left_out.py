@@ -1,7 +1,7 @@
 """Remembers the chats that this machine leaves out: their ids, folders and digests, never their words.
 
 An app's prompt history and blobs outlive a chat, so they can only be told as that chat's from memory. It
-also saves reading unchanged chats again. A file that is missing, damaged or of another version is rebuilt.
+also saves reading unchanged chats again. A file that is missing or damaged is rebuilt, as far as it can be.
 """
 
 from collections.abc import Iterable
@@ -10,11 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
+from backup_tool.errors import NewerFormat
 from backup_tool.model.chat import Chat
 from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.system import durable, jsontext
 
 _FORMAT = 1
+"""The version of both of a tool's files. The one in JSON carries it."""
 NO_OUTLINE = OutlineRef.to(Outline())
 """The outline of a chat that is only remembered."""
 
@@ -29,11 +31,7 @@ class LeftOutChats:
     def chats(self, tool: str) -> dict[str, Chat]:
         """Return the chats that have been left out, by id. Add to them with `note`."""
         if tool not in self._chats:
-            self._chats[tool] = {}
-            with suppress(ValueError, LookupError, TypeError):
-                fields = jsontext.loads(self._read(f"{tool}.json"))
-                if fields["format"] == _FORMAT:
-                    self._chats[tool] = {r["id"]: chat_from_record(r, NO_OUTLINE) for r in fields["chats"]}
+            self._chats[tool] = self._load(f"{tool}.json")
         return self._chats[tool]
 
     def note(self, tool: str, chats: Iterable[Chat]) -> None:
@@ -46,12 +44,21 @@ class LeftOutChats:
 
     def uses(self, tool: str) -> bytes:
         """Return the encoded `Uses` that were saved last, or nothing."""
+        self.chats(tool)  # which refuses a newer format
         return self._read(f"{tool}.uses")
 
     def save(self, tool: str, uses: bytes) -> None:
         self._write(f"{tool}.uses", uses)
         records = [chat_to_record(chat, None) for chat in self.chats(tool).values()]
         self._write(f"{tool}.json", jsontext.dumps({"format": _FORMAT, "chats": records}))
+
+    def _load(self, name: str) -> dict[str, Chat]:
+        with suppress(ValueError, LookupError, TypeError):
+            fields = jsontext.loads(self._read(name))
+            if self._folder and fields["format"] > _FORMAT:
+                raise NewerFormat(self._folder / name, fields["format"], _FORMAT)
+            return {record["id"]: chat_from_record(record, NO_OUTLINE) for record in fields["chats"]}
+        return {}
 
     def _read(self, name: str) -> bytes:
         with suppress(OSError):

@@ -237,7 +237,7 @@ def test_it_remembers_the_repository_and_the_variables(world, monkeypatch):
 def test_the_frozen_schedule_of_format_1_still_opens(world):
     schedule = Schedule.load(PROJECT / "fixtures/schedule-1.json")
     assert (schedule.timing, schedule.repo) == (Timing("day", 22, 30), "/mnt/backup/chatbak")
-    newer = write(world.folder / "schedule.json", {"format": 2})
+    newer = write(world.folder / "schedule.json", {"format": 3})
     assert world.json("schedule", "run", newer, code=1)["error"]["code"] == "newer-format"
 
 
