@@ -37,11 +37,18 @@ def parts_for(arguments: list[str]) -> set[str]:
     return {extra for extra, triggers in EXTRAS.items() if words & triggers}
 
 
+def read_marker(text: str) -> tuple[str, list[str]]:
+    """Return the digest of what the environment was made from, and its optional parts."""
+    digest, space, parts = text.partition(" ")
+    # Release 0.1.0 wrote only a digest, and installed all of these. Its scheduled pushes need `remote`.
+    return digest, parts.split() if space or not digest else ["mcp", "remote", "tui"]
+
+
 def set_up(needed: set[str]) -> None:
     """Install the product with these parts, and keep those it has, as a schedule may rely on them."""
     inputs = os.fsencode(PROJECT) + LOCK.read_bytes() + (PROJECT / "pyproject.toml").read_bytes()
     wanted, marker = hashlib.sha256(inputs).hexdigest(), ENVIRONMENT / "installed-from"
-    installed, *parts = marker.read_text().split(" ") if marker.exists() else [""]
+    installed, parts = read_marker(marker.read_text() if marker.exists() else "")
     if installed == wanted and (DEVELOPMENT in parts or needed.issubset(parts)):
         return
     needed = needed.union(parts)
@@ -58,7 +65,7 @@ def set_up(needed: set[str]) -> None:
         [*pip, "--editable", f".[{extras}]" if extras else "."], cwd=PROJECT, stdout=sys.stderr
     ):
         sys.exit("Installing the dependencies failed; pip's message is above.")
-    marker.write_text(" ".join([wanted, *sorted(needed)]))
+    marker.write_text(f"{wanted} {' '.join(sorted(needed))}")
 
 
 def main() -> int:
