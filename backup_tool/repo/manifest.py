@@ -201,6 +201,11 @@ class Manifest:
         return self.reason == QUICK
 
     @property
+    def is_safety_snapshot(self) -> bool:
+        """Whether a command took it before changing something. It has only the apps that were concerned."""
+        return self.reason.startswith("before-")
+
+    @property
     def is_partial(self) -> bool:
         """Whether it holds only some records of the apps' files, so that what it lacks proves nothing."""
         return self.is_reduced or self.is_quick

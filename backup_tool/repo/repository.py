@@ -93,7 +93,7 @@ class Repository:
             if not create:
                 raise NoRepository(
                     f"There is no chatbak repository at {path}.",
-                    "Run `chatbak snapshot` to make one, or point --repo at yours. "
+                    "Run `chatbak setup` to make one, or point --repo at yours. "
                     "If chats are gone already, `chatbak doctor` looks for them without a snapshot.",
                 )
             _claim_folder(path)

@@ -176,7 +176,7 @@ def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
     if job.repo != repo:
         text += f", to {job.repo}"
     if status.next_run:
-        text += f". Next run: {when(status.next_run)}"
+        text += f". Next full snapshot: {when(status.next_run)}"
     return text
 
 

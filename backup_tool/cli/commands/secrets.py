@@ -44,6 +44,7 @@ def secrets(console: Console, possible: bool) -> int:
             " A key that was in a chat has reached the model's provider, and removing it from a backup does "
             "not make it safe. Rotate each one: revoke it where it was issued, and make a new one.",
         )
+        console.summary(f"`{console.command('erase', '--secret', 'ID')}` takes one out of every snapshot.")
     else:
         console.summary("No definite secret was found." if result.not_listed else "No secret was found.")
     if result.not_listed:

@@ -1,6 +1,7 @@
 """The `status` command, and its short form, which `chatbak` prints when it is given no command."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,12 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, Command
 from backup_tool.system.disks import human_size
 from backup_tool.system.plaintext import count
-from backup_tool.wording import backups, folded, one_line, when
+from backup_tool.wording import backups, folded, one_line, some_of, title, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import Glance, Status
     from backup_tool.engine.sync.standing import Standing
+    from backup_tool.model.findings import Finding
 
 _MOST_FINDINGS = 4
 _BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
@@ -82,9 +84,13 @@ def _print_what_is_wrong(
         console.line(("Problem: ", "red"), problem)
     if state.lost:
         console.line((f"{count(state.lost, 'chat')} lost.", "red"), advice("restore"))
-    by_command = {tuple(finding.next_command): finding for finding in reversed(state.findings)}
-    for words in list(reversed(by_command))[:_MOST_FINDINGS]:
-        console.line(("Found: ", "yellow"), one_line(by_command[words].problem), advice(*words))
+    by_command = defaultdict[tuple[str, ...], list["Finding"]](list)
+    for finding in state.findings:
+        by_command[tuple(finding.next_command)].append(finding)
+    for words, findings in list(by_command.items())[:_MOST_FINDINGS]:
+        console.line(("Found: ", "yellow"), one_line(findings[0].problem), advice(*words))
+        if chats := {chat.key: chat for finding in findings for chat in finding.chats}:
+            console.line((f"  {some_of([title(chat) for chat in chats.values()], 1)}", "dim"))
     if len(by_command) > _MOST_FINDINGS:
         console.line(f"... and {len(by_command) - _MOST_FINDINGS:,} more. See `{console.command('doctor')}`.")
     for gap in folded(dict.fromkeys(gaps)):
@@ -94,10 +100,12 @@ def _print_what_is_wrong(
 def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
     from backup_tool.engine.schedule.status import GROWTH_DAYS
 
-    record = status.record
+    record, by_time = status.record, defaultdict(list)
+    for tool, time in record.successes.items():
+        by_time[when(time) if time else "never"].append(tool)
     facts = [
-        ("" if number else "Last snapshot", f"{when(time) if time else 'never':17} {tool}")
-        for number, (tool, time) in enumerate(record.successes.items())
+        ("" if number else "Last snapshot", f"{moment:17} {', '.join(tools)}")
+        for number, (moment, tools) in enumerate(by_time.items())
     ]
     facts += [("Schedule", describe(status.schedule, str(status.repo))), ("Repository", str(status.repo))]
     if status.size is not None:

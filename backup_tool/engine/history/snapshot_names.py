@@ -3,7 +3,7 @@
 import re
 
 from backup_tool.errors import Ambiguous, NotFound
-from backup_tool.repo.manifest import BEFORE_EXACT, BEFORE_OVERWRITE, Manifest
+from backup_tool.repo.manifest import Manifest
 from backup_tool.system.times import parse_period
 
 LIST_HINT = "`chatbak snapshots` lists them."
@@ -14,11 +14,7 @@ def regular_snapshots(manifests: list[Manifest]) -> list[Manifest]:
 
     Imports, quick and safety snapshots count only where there are no others.
     """
-    return [
-        m
-        for m in manifests
-        if not (m.is_imported or m.is_quick or m.reason in (BEFORE_EXACT, BEFORE_OVERWRITE))
-    ] or manifests
+    return [m for m in manifests if not (m.is_imported or m.is_quick or m.is_safety_snapshot)] or manifests
 
 
 def is_called(prefix: str, manifest: Manifest) -> bool:

@@ -110,7 +110,8 @@ def _read(library: Library, entry: Entry, budget: int) -> tuple[Transcript, list
         )
     entry = replace(entry, files=in_project(chat, read_uses(_all_messages(library, entry))))
     with closing(Transcript(entry, _all_messages(library, entry), Trim(thinking=False))) as transcript:
-        transcript.mask_definite_secrets()
+        with library.context.progress.stage("Masking secrets"):  # the first time takes seconds
+            transcript.mask_definite_secrets()
         exchanges = fit(transcript, budget)
     if not exchanges:
         raise NotFound(

@@ -59,6 +59,7 @@ def test_every_snapshot_history_and_tool_result_counts(world, claude, clock):
 
     out = world.run("secrets").out
     assert "Rotate" in out
+    assert "`chatbak erase --secret ID`" in out
     assert "1 possible secret" in out
     caches = b"".join(data for name, data in tree(world.folder / "own-home").items() if "secrets" in name)
     assert oldest["id"].encode() in caches
