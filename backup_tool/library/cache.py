@@ -24,6 +24,7 @@ _OUT_OF_REACH = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError, apsw.Full
 _VALUES = "CREATE TABLE cached (kind TEXT, name TEXT, checksum BLOB, value BLOB, PRIMARY KEY (kind, name))"
 _LAYOUT = 2
 """Raise it when a cached value changes its form."""
+_HANDOVERS = "hand-over"
 _PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
 
 
@@ -149,10 +150,13 @@ def _checksum(kind: str, name: str, version: str, value: bytes) -> bytes:
 
 
 def remove_caches(context: Context) -> None:
-    """Remove the lists, the search index and the hand-over files, which could still hold a chat's words."""
-    for path in sorted(_folder(context).glob("*.sqlite*"), reverse=True):  # each after its sidecars
-        durable.remove(path)
-    remove_handovers(context)
+    """Remove the lists, the search index and the hand-over files, which could still hold a chat's words.
+
+    Those of other repositories go too: one that was moved, or used just once, has read the same chats.
+    """
+    for pattern in ("*/*.sqlite*", f"*/{_HANDOVERS}/*"):
+        for path in sorted(_folder(context).parent.glob(pattern), reverse=True):  # each after its sidecars
+            durable.remove(path)
 
 
 def remove_handovers(context: Context) -> None:
@@ -161,7 +165,7 @@ def remove_handovers(context: Context) -> None:
 
 
 def handover_folder(context: Context) -> Path:
-    return _folder(context) / "hand-over"
+    return _folder(context) / _HANDOVERS
 
 
 def _folder(context: Context) -> Path:

@@ -1,6 +1,7 @@
 """Gathers what the user keeps out of the backup: ignored projects, erased chats and erased secrets."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO, Self
@@ -13,9 +14,11 @@ from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.left_out import NO_OUTLINE, LeftOutChats
 from backup_tool.engine.privacy.projects import Projects, needed_by_others, with_subagents, without_links
 from backup_tool.engine.views.catalogue import read_catalogue
+from backup_tool.errors import Unreadable
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
-from backup_tool.model.message import Message, ToolCall
+from backup_tool.model.message import Message, ToolCall, as_title
+from backup_tool.model.stores import Database
 from backup_tool.model.view import View
 from backup_tool.repo.repository import Repository
 
@@ -93,6 +96,25 @@ class Withheld:
 
     def read_chats(self, app: App, view: View, reading: Reading) -> list[Chat]:
         """Return every chat on disk. An unchanged withheld one comes from memory, without its words."""
+        chats = self._read_chats(app, view, reading)
+        if not self.secrets:
+            return chats
+        known = {chat.id: chat.title for chat in reading.known.values()}
+        return [c if known.get(c.id) == c.title else self._with_safe_title(app, view, c) for c in chats]
+
+    def _with_safe_title(self, app: App, view: View, chat: Chat) -> Chat:
+        """Cut a title anew from the masked prompt, as an erased secret is recognised only when whole.
+
+        Only a database needs this. Any other file is masked as it is opened.
+        """
+        if chat.title.endswith("…") and isinstance(app.allow_list.rule_for(chat.store.path), Database):
+            with suppress(Unreadable):
+                prompts = (m.text for m in app.reader.messages(view, chat) if m.role == "user")
+                if as_title(prompt := next(filter(str.strip, prompts), "")) == chat.title:
+                    return replace(chat, title=as_title(self.masked_text(prompt)))
+        return chat
+
+    def _read_chats(self, app: App, view: View, reading: Reading) -> list[Chat]:
         if not self.has_chats_in(app.name):
             return read_catalogue(app, view, reading)
         remembered = {name: chat for name, chat in self.left_out.chats(app.name).items() if chat.fingerprint}
