@@ -10,7 +10,12 @@ from dataclasses import replace
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary, messages_in
+from backup_tool.apps.claude_code.transcript import (
+    CUSTOM_TITLE,
+    TranscriptSummary,
+    may_be_rewound,
+    messages_in,
+)
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation, updated
@@ -36,8 +41,11 @@ class TranscriptReader(ChatReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         """Yield the messages of the fullest transcript, and then those that only another one has."""
-        shown: set[str] = set()
-        for summary in _distinct(map(TranscriptSummary, once_per_view(view, transcripts_by_id)[chat.id])):
+        places, shown = once_per_view(view, transcripts_by_id)[chat.id], set[str]()
+        if len(places) == 1 and not may_be_rewound(places[0]):
+            yield from messages_in(places[0], ())
+            return
+        for summary in _distinct(map(TranscriptSummary, places)):
             yield from messages_in(summary.place, summary.rewound | shown)
             shown |= summary.ids - summary.rewound
 

@@ -135,6 +135,13 @@ class _Progress:
             self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
 
 
+def may_be_rewound(place: TranscriptFile) -> bool:
+    """Say whether two of the user's records have one parent. That takes a fraction of a summary's time."""
+    with place.tree.open(place.path) as stream:
+        parents = [_parent_of(record) for record in jsonl.Records(stream) if record.get("type") == "user"]
+    return len(set(parents)) < len(parents)
+
+
 def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Message]:
     with place.tree.open(place.path) as stream:
         for record, message_id in map(_MessageIds().with_id, jsonl.Records(stream)):
@@ -192,7 +199,7 @@ class _Branches:
 
     def note(self, record: Json, role: Role | None) -> None:
         if (own := text_at(record, "uuid")) and own not in self.parents:
-            self.parents[own] = text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
+            self.parents[own] = _parent_of(record)
             if role:
                 self._last = own
             if role == "user":
@@ -230,6 +237,10 @@ class _MessageIds:
                 self._seen.add(message_id)
                 return record, message_id
         return record, None
+
+
+def _parent_of(record: Json) -> str:
+    return text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
 
 
 def _with_queued_prompt(record: Json) -> Json:

@@ -47,7 +47,7 @@ class RolloutReader(ChatReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         thread = thread_of(view, chat)
-        rolled_back = thread.summarize().rolled_back
+        rolled_back = thread.rolled_back()
         messages = (said or unknown_message_in(record) for record, said in with_messages(thread.records()))
         return (message for message in messages if message and message.id not in rolled_back)
 

@@ -94,6 +94,10 @@ class Thread:
             if end and reached < end.end_ordinal:
                 self._missing.add(rollout.id)
 
+    def rolled_back(self) -> set[str]:
+        """Return `ThreadSummary.rolled_back`, but skip the summary in the many chats without a revert."""
+        return self.summarize().rolled_back if any(map(_is_rollback, self.records())) else set()
+
     def summarize(self) -> ThreadSummary:
         progress, current = _Progress(), self.current
         if len(self.segments) > 1 or current.is_compressed:
@@ -139,7 +143,7 @@ class _Progress:
                 if message.role == "user":
                     self.turn_starts.append(len(self.tally.ids))
                 self.tally.add(message)
-            elif text_at(record, "payload", "type") == "thread_rolled_back":
+            elif _is_rollback(record):
                 if dropped := min(count_at(record, "payload", "num_turns"), len(self.turn_starts)):
                     self.rolled_back.update(self.tally.ids[self.turn_starts[-dropped] :])
                     del self.turn_starts[-dropped:]
@@ -194,7 +198,7 @@ class _MessageReader:
             if message and record.get("type") == "event_msg":
                 self._has_events = True
                 self._waiting = [pair for pair in self._waiting if pair[1].role != message.role]
-            if self._waiting and (message or text_at(record, "payload", "type") == "thread_rolled_back"):
+            if self._waiting and (message or _is_rollback(record)):
                 yield from self.waiting_messages()
             yield record, self.numbered(record, message) if message else None
 
@@ -226,6 +230,10 @@ class _MessageReader:
         slot = self._slots.next(message.role, str(time)) if time and not message.id else ""
         content = message.text, message.thinking, message.tools
         return Message(message_id, message.role, *content, time, model, slot, is_summary=message.is_summary)
+
+
+def _is_rollback(record: Json) -> bool:
+    return text_at(record, "payload", "type") == "thread_rolled_back"
 
 
 def _is_known(record: Json) -> bool:
