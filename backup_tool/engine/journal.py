@@ -9,19 +9,21 @@ The member names of the structs below are stored data. `write/journal.py` fills 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
-from backup_tool.model.json_list import ListEdit, ListShape
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system import records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+
+if TYPE_CHECKING:
+    from backup_tool.model.json_list import ListEdit, ListShape
+    from backup_tool.repo.reader import Reader
 
 Mark = Literal["done", "undoing", "undone"]
 T = TypeVar("T")
@@ -38,12 +40,16 @@ class ListRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The id of the chat that each entry was written for, by the entry's id."""
 
     @classmethod
-    def of(cls, edit: ListEdit) -> "ListRecord":
+    def of(cls, edit: "ListEdit") -> "ListRecord":
         shape = edit.shape
         return cls(member=shape.member, id_field=shape.id_field, is_log=shape.is_log, owners=edit.owners)
 
     @property
-    def shape(self) -> ListShape:
+    def shape(self) -> "ListShape":
+        from backup_tool.model.json_list import (
+            ListShape,  # every command reads the last journal, and few this
+        )
+
         return ListShape(self.member, self.id_field, self.is_log)
 
 
@@ -195,24 +201,24 @@ class Journal:
         """Say whether an earlier step of the same command put this database in place."""
         return database in (self.header.made_earlier or ())
 
-    def changes(self, reader: Reader) -> list[ChangeRecord]:
+    def changes(self, reader: "Reader") -> list[ChangeRecord]:
         reader.check(self.header.steps)
         return _convert(list(reader.records(self.header.steps)), list[ChangeRecord])
 
-    def rows(self, reader: Reader) -> Iterator[RowRecord]:
+    def rows(self, reader: "Reader") -> Iterator[RowRecord]:
         return (_convert(row, RowRecord) for row in reader.records(self.header.rows))
 
-    def versions(self, reader: Reader) -> set[str]:
+    def versions(self, reader: "Reader") -> set[str]:
         """Return `version_of` each chat that was on disk before the change, or that the change wrote."""
         return set(reader.records(self.header.versions))
 
-    def chats(self, reader: Reader) -> Iterator[ChatKey]:
+    def chats(self, reader: "Reader") -> Iterator[ChatKey]:
         """Yield the owner of each file and row that was changed."""
         changes = self.changes(reader)
         yield from (ChatKey(change.tool, change.owner) for change in changes if change.owner)
         yield from (ChatKey(changes[row.step].tool, row.owner) for row in self.rows(reader) if row.owner)
 
-    def blobs(self, reader: Reader) -> Iterator[Blob]:
+    def blobs(self, reader: "Reader") -> Iterator[Blob]:
         """Yield everything that it keeps in the packs."""
         yield from (self.header.steps, self.header.rows, self.header.versions)
         for change in self.changes(reader):

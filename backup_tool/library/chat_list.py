@@ -1,9 +1,13 @@
-"""The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
+"""The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes.
 
-from collections.abc import Iterable, Mapping, Sequence
+What scans and reads is imported only once something has changed, as loading it takes a while.
+"""
+
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from xxhash import xxh3_128_hexdigest
 
@@ -11,18 +15,20 @@ from backup_tool.engine.context import with_companions
 from backup_tool.engine.history import dismissals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
-from backup_tool.engine.views.live import LiveTree, scan, stamps_of, state_of
+from backup_tool.engine.views.roots import scan_settings, state_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.entry import Entry
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
 from backup_tool.model.outline import Outline, OutlineRef
-from backup_tool.model.stores import SCOPE
 from backup_tool.progress import Advance, Progress
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 from backup_tool.system.watch import Stamps
+
+if TYPE_CHECKING:
+    from backup_tool.engine.views.live import LiveTree
 
 
 class CachedChatList:
@@ -34,13 +40,14 @@ class CachedChatList:
         self._snapshots = _digest([sorted(self._manifests), history.withheld.name])
         self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
         self._families: dict[str, list[Entry]] = {}
-        self._apps: dict[str, App] = {}
         self._views: dict[str, list[LiveTree]] = {}
 
-    @property
-    def live_views(self) -> Mapping[str, list[LiveTree]]:
-        """The files of each app that was listed. A list from the cache has needed no scan until now."""
-        return {name: self._view_of(app) for name, app in self._apps.items()}
+    def view_of(self, app: App) -> list["LiveTree"]:
+        from backup_tool.engine.views.live import scan
+
+        if app.name not in self._views:
+            self._views[app.name] = scan(self._context, app, {})
+        return self._views[app.name]
 
     def of(self, apps: Sequence[App]) -> list[Entry]:
         """Return the apps' chats. Each app is read and cached together with its companions, as a family."""
@@ -55,7 +62,6 @@ class CachedChatList:
 
     def _list_family(self, family: str, apps: Sequence[App]) -> list[Entry]:
         """Return the cached list if nothing has changed, or else read the chats and cache them."""
-        self._apps.update((app.name, app) for app in apps)
         files = self._digest_of_files(family, apps)
         state = _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
         if (cached := self._load(f"chats of {family}", state)) is not None:
@@ -63,7 +69,7 @@ class CachedChatList:
         from backup_tool.engine.history.survey import Survey
         from backup_tool.library.gathering import gather
 
-        trees = [tree for app in apps for tree in self._view_of(app)]
+        trees = [tree for app in apps for tree in self.view_of(app)]
         watcher = _WarningWatcher(self._context.progress)
         history = History(replace(self._context, progress=watcher), self._repository)
         # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
@@ -80,21 +86,23 @@ class CachedChatList:
         self._save(f"last scan of {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
         return entries
 
-    def _view_of(self, app: App) -> list[LiveTree]:
-        if app.name not in self._views:
-            self._views[app.name] = scan(self._context, app, {})
-        return self._views[app.name]
-
     def _digest_of_files(self, family: str, apps: Sequence[App]) -> str:
         """Return a hash of the apps' files. They are scanned only if a file or a folder has a new stamp."""
         context, kind = self._context, f"stamps of {family}"
-        roots = [(root, state_of(root, context.machine.home)) for app in apps for root in context.roots(app)]
-        settings = ascii((context.config, roots, SCOPE, [app.reader_version for app in apps]))
+        # No stamp tells a folder that was deleted from one whose drive is unplugged.
+        seen, home = context.machine.saved_roots, context.machine.home
+        roots = (
+            r for app in apps if seen.get(app.name) for r in context.roots(app) if r.key in seen[app.name]
+        )
+        states = [state_of(root, home) for root in roots]
+        settings = ascii((scan_settings(context, apps), states, [app.reader_version for app in apps]))
         if saved := self._cache.get(kind, {"": settings}).get(""):
             digest, stamps = jsontext.loads(saved)
             if Stamps(**stamps).still_hold():
                 return str(digest)
-        trees = [tree for app in apps for tree in self._view_of(app)]
+        from backup_tool.engine.views.live import stamps_of
+
+        trees = [tree for app in apps for tree in self.view_of(app)]
         files = [
             (
                 tree.root.key,

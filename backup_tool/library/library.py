@@ -1,22 +1,21 @@
 """The library: every chat, live or saved, with its labels and its messages."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import with_companions
 from backup_tool.engine.history.compare import has_more
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.naming import find_chat, tool_in, with_id
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.views.inventory import NOW
-from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import BadUsage, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.chat_list import CachedChatList
@@ -28,6 +27,9 @@ from backup_tool.model.message import Message, as_title
 from backup_tool.model.view import View
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext
+
+if TYPE_CHECKING:
+    from backup_tool.engine.views.live import LiveTree
 
 _MESSAGES_THAT_TELL_THE_PROJECT = 400
 _VALUES_PER_COMMIT = 50
@@ -54,10 +56,9 @@ class Library:
         self._open_databases.close()
         self.cache.close()
 
-    @property
-    def live_views(self) -> Mapping[str, Sequence[LiveTree]]:
-        """The files on disk of each app whose chats have been listed."""
-        return self._chat_list.live_views
+    def live_view(self, tool: str) -> Sequence["LiveTree"]:
+        """Return an app's files on disk. A list of chats from the cache has needed no scan until now."""
+        return self._chat_list.view_of(APPS[tool])
 
     def entries(self, snapshot: str | None = None, only: ChatFilter | None = None) -> list[Entry]:
         """Return the chats in a snapshot or in `now`, or by default all chats of every standing."""
@@ -136,11 +137,13 @@ class Library:
 
     def view_of(self, entry: Entry) -> View:
         """Return the files that hold a chat. Their databases stay open until another view is needed."""
+        from backup_tool.engine.views.utf16 import readable_view  # slow to import
+
         tool, saved = entry.chat.tool, entry.snapshot
         if self._view_name != (name := (saved.id if saved else NOW, tool)):
             self._open_databases.close()
             self._view = (
-                readable_view(self.history.repository, saved, tool) if saved else self.live_views[tool]
+                readable_view(self.history.repository, saved, tool) if saved else self.live_view(tool)
             )
             self._view_name = name
             for tree in self._view:
@@ -165,9 +168,12 @@ class Library:
 
     def in_reading_order(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
         """Yield the entries in the order that is cheapest to read, and report progress."""
-        if not entries:
+        return self.with_progress(reading_order(entries), title)
+
+    def with_progress(self, ordered: Sequence[Entry], title: str) -> Generator[Entry, None, None]:
+        """Yield the entries, and report how much of them has been read."""
+        if not ordered:
             return
-        ordered = reading_order(entries)
         sizes = self._estimated_sizes(ordered)
         with self.context.progress.stage(title, sum(sizes)) as advance:
             for entry, size in zip(ordered, sizes, strict=True):
@@ -253,17 +259,17 @@ class Library:
             if name in by_key:
                 return by_key[name]
             may_be_trace = traces and not snapshot and not with_id(name, chats)
-            trace = self._find_trace(name, {chat.id for chat in chats}) if may_be_trace else None
+            trace = self._find_trace(name, only, {chat.id for chat in chats}) if may_be_trace else None
             return trace or by_key[str(find_chat(name, chats, where))]
 
         return list({entry.name: entry for entry in map(find, names)}.values())
 
-    def _find_trace(self, name: str, present: set[str]) -> Entry | None:
+    def _find_trace(self, name: str, only: ChatFilter, present: set[str]) -> Entry | None:
         """Find by its id a chat that is gone for good, among the prompts that the apps still have."""
         traces = [
             trace
-            for tool, view in self.live_views.items()
-            for trace in APPS[tool].doctor.traces(view, present)
+            for app in with_companions(only.apps)
+            for trace in app.doctor.traces(self.live_view(app.name), present)
             if self.history.withheld.shows(trace.as_chat())
         ]
         if not (found := with_id(name, (trace.as_chat() for trace in traces))):
@@ -298,7 +304,7 @@ class Library:
         messages = Counter[str]()
         for entry in self._listed.values():
             messages[entry.chat.tool] += entry.chat.messages
-        views = self.live_views.items()
+        views = [(tool, self.live_view(tool)) for tool in {e.chat.tool for e in entries if not e.snapshot}]
         live = {tool: sum(file.size for tree in view for file in tree.files.values()) for tool, view in views}
         return [
             (entry.snapshot.tools[entry.chat.tool].size if entry.snapshot else live[entry.chat.tool])

@@ -21,6 +21,8 @@ from backup_tool.sqlite.rows import (
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
+CHAT = "{chat}"
+"""In the prefix of a hint to `later_rows.py`, this stands for the id of each chat that has changed."""
 _SETTINGS = ("encoding", "page_size", "auto_vacuum", "application_id")
 
 

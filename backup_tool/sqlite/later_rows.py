@@ -12,14 +12,12 @@ import apsw
 
 from backup_tool.sqlite.changed_rows import names_in
 from backup_tool.sqlite.credentials import Credentials
-from backup_tool.sqlite.excerpts import Rows, condition_for, rowid_of, update_table
+from backup_tool.sqlite.excerpts import CHAT, Rows, condition_for, rowid_of, update_table
 from backup_tool.sqlite.rows import ROWID, Row, Schema, Table, is_same_row, quote, row_size, tables_of_kind
 from backup_tool.system import jsontext
 
 SUFFIX = ".chatbak-rows"
 """In a snapshot, a database's later rows are a file beside it, with this after its name."""
-CHAT = "{chat}"
-"""In the prefix of a hint, this stands for the id of each chat that has changed."""
 
 _PAGE_SIZE = 1024  # small, as each new key rewrites a page of the index
 _FEW_ROWS, _SEARCHED_ROWS = 200, 5000

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,8 +25,11 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> Json:
     """Parse TOML. Return an empty table if the file is absent or unusable."""
-    with suppress(ValueError, RecursionError):
-        return tomllib.loads(read_text(path))
+    if text := read_text(path):
+        import tomllib  # slow to import
+
+        with suppress(ValueError, RecursionError):
+            return tomllib.loads(text)
     return {}
 
 

@@ -46,7 +46,8 @@ def test_the_list_of_apps_loads_none_of_their_formats():
 
 @pytest.mark.slow
 def test_a_snapshot_with_nothing_changed_loads_no_reader(saved):
-    assert not loaded_among((*OF_OTHER_COMMANDS, *OF_CHAT_FORMATS, "*.library.library"), "snapshot")
+    others = ("*.library.library", "*.backup.capture", "*.sqlite.salvage")
+    assert not loaded_among((*OF_OTHER_COMMANDS, *OF_CHAT_FORMATS, *others), "snapshot")
 
 
 @pytest.mark.slow
@@ -60,4 +61,5 @@ def test_a_quick_snapshot_loads_only_the_reader_of_the_app_that_changed(claude, 
 def test_a_second_search_loads_no_reader_and_no_writer(world, saved):
     world.run("search", "anything")
     writing = ("*.repo.writer", "*.engine.backup", "psutil")
-    assert not loaded_among((*OF_OTHER_COMMANDS, *OF_CHAT_FORMATS, *writing), "search", "anything")
+    scanning = ("*.views.live", "*.views.stored", "*.history.catalogues", "*.system.secret_scanner")
+    assert not loaded_among((*OF_OTHER_COMMANDS, *OF_CHAT_FORMATS, *writing, *scanning), "search", "anything")

@@ -32,8 +32,7 @@ from backup_tool.model.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.later_rows import CHAT
+from backup_tool.sqlite.excerpts import CHAT, Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit import vscode

@@ -7,9 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.bookmarks import Bookmarks
-from backup_tool.engine.backup.capture import Capture, JustCopiedTree
 from backup_tool.engine.backup.health import reopen_overdue
-from backup_tool.engine.backup.quick import store_changes
 from backup_tool.engine.backup.trouble import AppTrouble, find_trouble
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.views.catalogue import (
@@ -32,6 +30,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 
 if TYPE_CHECKING:
+    from backup_tool.engine.backup.capture import Capture
     from backup_tool.engine.backup.guard import Guard
 
 
@@ -79,6 +78,8 @@ def store_app(
     if record and quick:
         record = None
     elif quick:
+        from backup_tool.engine.backup.quick import store_changes
+
         record, warnings = store_changes(history, writer, scan.app, scan.trees, scan.baseline, guard)
     elif record is None:
         record, warnings = _copy_and_list(history, writer, scan, ahead, guard)
@@ -149,6 +150,8 @@ def _copy_and_list(
     history: History, writer: Writer, scan: AppScan, ahead: ReadAhead | None, guard: "Guard | None"
 ) -> tuple[ToolRecord, list[str]]:
     """Return an app's new record, and the warnings that came up in making it."""
+    from backup_tool.engine.backup.capture import Capture  # slow to import, and often nothing has changed
+
     context, reader, app = history.context, history.repository.reader, scan.app
     with closing(Capture(writer, reader, context, scan.baseline.files, guard)) as capture:
         total = sum(file.size for file in scan.files if not capture.reusable(file))
@@ -179,8 +182,10 @@ def _copy_and_list(
     return record, [*listing.warnings, *capture.warnings]
 
 
-def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: Reader) -> ChatListing:
+def _list_copied_chats(scan: AppScan, capture: "Capture", writer: Writer, reader: Reader) -> ChatListing:
     """List the chats in the bytes that were stored, and note in the live trees what could not be read."""
+    from backup_tool.engine.backup.capture import JustCopiedTree
+
     baseline, sources = scan.baseline, capture.still_open
     view: View = [JustCopiedTree(reader, tree, capture) for tree in scan.trees]
     if baseline.record and baseline.describes(view):
@@ -196,5 +201,5 @@ def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: 
     return listing
 
 
-def _view_of(scan: AppScan, capture: Capture, reader: Reader) -> list[StoredTree]:
+def _view_of(scan: AppScan, capture: "Capture", reader: Reader) -> list[StoredTree]:
     return [StoredTree(reader, tree.root, tree.record(), capture.entries.values()) for tree in scan.trees]

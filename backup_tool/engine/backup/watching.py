@@ -1,12 +1,12 @@
 """Keeps the watch, by which a quick snapshot passes over the apps in which nothing has changed."""
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.views.live import LiveTree, stamps_of
+from backup_tool.engine.views.roots import scan_settings
 from backup_tool.model.app import App
 from backup_tool.system.watch import Stamps, Watch, stamp_of
 
@@ -17,8 +17,7 @@ class Watcher:
     def __init__(self, context: Context, *, trusts_the_last: bool) -> None:
         self._context, now = context, context.machine.now_ms()
         self._apps = select_apps(context.config.tools)
-        roots = sorted(str(root.path) for app in self._apps for root in context.roots(app))
-        settings = hashlib.sha256(ascii((context.config, roots)).encode()).hexdigest()
+        settings = scan_settings(context, self._apps)
         self._watch = Watch.load(context.watch_path) if trusts_the_last else Watch()
         if self._watch.settings != settings or not self._watch.is_valid(now):
             self._watch = Watch(now, settings)

@@ -1,4 +1,7 @@
-"""One host's snapshots, and what they say together."""
+"""One host's snapshots, and what they say together.
+
+What reads their lists is imported when it is used, as a search from the caches needs none of it.
+"""
 
 import heapq
 import re
@@ -6,22 +9,19 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
-from backup_tool.engine.history.catalogues import Catalogues
 from backup_tool.engine.history.dismissals import Dismissals
-from backup_tool.engine.history.good_copies import GoodCopies
-from backup_tool.engine.history.good_copies_cache import GoodCopiesCache
 from backup_tool.engine.history.snapshot_names import LIST_HINT, is_called, of_host, pick
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.catalogue import outline_blob
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.engine.views.stored import StoredFile, store_of, with_files_of
 from backup_tool.errors import NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
@@ -29,6 +29,11 @@ from backup_tool.model.view import View
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord, distinct_records
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
+
+if TYPE_CHECKING:
+    from backup_tool.engine.history.catalogues import Catalogues
+    from backup_tool.engine.history.good_copies_cache import GoodCopiesCache
+    from backup_tool.engine.views.stored import StoredFile
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,9 @@ class History:
         return sorted({tool for manifest in self.manifests for tool in manifest.tools})
 
     @cached_property
-    def _catalogues(self) -> Catalogues:
+    def _catalogues(self) -> "Catalogues":
+        from backup_tool.engine.history.catalogues import Catalogues
+
         return Catalogues(self.context, self.repository, self.withheld, self.passed_over)
 
     def with_nothing_withheld(self) -> "History":
@@ -185,6 +192,8 @@ class History:
 
     def as_last_seen(self, manifests: list[Manifest], tools: Collection[str]) -> Inventory:
         """Return each tool's chats as the last of these snapshots to have its files found them on disk."""
+        from backup_tool.engine.views.stored import with_files_of
+
         newest = manifests[-1]
         inventory = Inventory(newest.created, newest.host.home, Excludes(newest.excludes))
         for tool in tools:
@@ -233,24 +242,22 @@ class History:
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.
         """
+        if not manifests:
+            return {}
         dismissals = Dismissals(None) if dismissed else self.dismissals
         cache = self._cache_of_good_copies(manifests, tools, dismissals)
-        copies = (
-            self._catalogues.good_copies(manifests, tools, dismissals, cache) if manifests else GoodCopies()
-        )
+        copies = self._catalogues.good_copies(manifests, tools, dismissals, cache)
         for version in copies.rewound:
             on_rewind(version)
         return copies.versions()
 
     def _cache_of_good_copies(
         self, manifests: list[Manifest], tools: Collection[str], dismissals: Dismissals
-    ) -> GoodCopiesCache | None:
+    ) -> "GoodCopiesCache | None":
         """Return the cache, if these are the first of the snapshots that commands go by."""
-        if (
-            not manifests
-            or manifests != self.manifests[: len(manifests)]
-            or self.repository.damaged_documents
-        ):
+        from backup_tool.engine.history.good_copies_cache import GoodCopiesCache
+
+        if manifests != self.manifests[: len(manifests)] or self.repository.damaged_documents:
             return None
         known = [tool for tool in self.tools if tool in tools]
         withheld = [sorted(self.withheld.ids_in(tool)) for tool in known if self.withheld.has_chats_in(tool)]
@@ -310,8 +317,10 @@ class History:
             with suppress(RepositoryDamaged):
                 yield from self.repository.files(manifest.tools[tool])
 
-    def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
+    def last_healthy(self, tool: str, store: Store) -> "StoredFile | None":
         """Return the newest image of a database that passed its check. Full snapshots come first."""
+        from backup_tool.engine.views.stored import StoredFile, store_of
+
         for entry in self.every_file(tool):
             if store_of(entry) == store and entry.health == "ok" and self.repository.reader.has(entry.blob):
                 return StoredFile.of(entry)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.model.chat import Chat, ChatKey
-from backup_tool.system.secret_scanner import redact_title
 
 _MOST_LISTED, _MOST_OFFERED = 10, 3
 _LIKE_AN_ID = re.compile(r"(?:[a-z]+[_-])?[0-9a-f][0-9a-f-]{7,}|ses_\w+")
@@ -102,6 +101,8 @@ def _nearest(name: str, chats: Sequence[Chat]) -> list[Chat]:
 
 
 def _listed(chats: Iterable[Chat]) -> str:
+    from backup_tool.system.secret_scanner import redact_title  # slow to import
+
     # Errors end up in logs and in assistants' contexts, so a title's secrets are masked.
     lines = (f"{chat.key} {redact_title(chat.title)}" for chat in chats)
     return "".join(f"\n  {' '.join(line.split())}" for line in lines)

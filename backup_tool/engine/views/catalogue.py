@@ -11,10 +11,10 @@ from backup_tool.model.chat import Chat, Store
 from backup_tool.model.outline import OutlineRef
 from backup_tool.model.view import View, tree_of
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.reader import Reader
 from backup_tool.system import jsontext, records
 
 if TYPE_CHECKING:
+    from backup_tool.repo.reader import Reader
     from backup_tool.repo.writer import Writer
 
 _FIELDS = [field.name for field in fields(Chat)]
@@ -61,7 +61,7 @@ def describe_reader_failure(app: App, error: Exception) -> str:
     return f"{app.title}'s chats could not be listed ({describe_bug(error)}). Please report this bug."
 
 
-def with_stored_outline(chat: Chat, writer: "Writer", reader: Reader) -> Chat:
+def with_stored_outline(chat: Chat, writer: "Writer", reader: "Reader") -> Chat:
     if isinstance(chat.outline, StoredOutline):
         return chat
     blob = writer.store_table(chat.outline.packed())
@@ -96,7 +96,7 @@ def outline_blob(chat: Chat) -> Blob:
     return chat.outline.blob
 
 
-def load_chat(record: jsontext.Json, reader: Reader) -> Chat:
+def load_chat(record: jsontext.Json, reader: "Reader") -> Chat:
     """Return the chat in a line of a stored catalogue. Its outline is read only when it is needed."""
     blob = records.decode(Blob, record["outline"])
     outline = StoredOutline(record["outline"]["version"], partial(reader.read, blob), blob)

@@ -15,6 +15,7 @@ import apsw
 
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.views.excludes import Excludes
+from backup_tool.engine.views.roots import state_of
 from backup_tool.engine.views.walk import Walk, unwanted_bulk
 from backup_tool.errors import TargetChanged, Unreadable
 from backup_tool.model.app import App
@@ -22,7 +23,7 @@ from backup_tool.model.chat import Store
 from backup_tool.model.store_names import Reason
 from backup_tool.model.stores import Database, Files, LeftOut, Root
 from backup_tool.model.view import File, Tree
-from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
+from backup_tool.repo.manifest import FileEntry, RootRecord
 from backup_tool.repo.reader import digest_of
 from backup_tool.sqlite.errors import describe, find_corruption, is_corruption
 from backup_tool.sqlite.live import Scratch, open_gently
@@ -343,31 +344,3 @@ def _identity(path: Path) -> object:
     except OSError:
         return path
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-
-
-def state_of(root: Root, own_home: Path) -> RootState:
-    """Tell a root that was deleted, which is `absent`, from one whose drive may just be unplugged."""
-    try:
-        return "present" if stat.S_ISDIR(root.path.stat().st_mode) else "absent"
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except OSError:
-        return "present"  # the scan will note that it is denied
-    existing = _nearest_existing(str(root.path))
-    if not os.path.exists(existing):
-        return "unreachable"
-    if not os.path.isabs(root.key) and os.path.isdir(own_home):
-        return "absent"
-    nearest = Path(existing)
-    in_home = root.other_home is not None and nearest.is_relative_to(root.other_home)
-    try:  # an unplugged drive leaves an empty mount point, or none
-        return "absent" if (in_home or nearest == root.path.parent) and os.listdir(nearest) else "unreachable"
-    except OSError:
-        return "unreachable"
-
-
-def _nearest_existing(path: str) -> str:
-    """Return a path or the nearest one above it that is there, if only as a link, or else its drive."""
-    while not os.path.lexists(path) and (parent := os.path.dirname(path)) != path:
-        path = parent
-    return path

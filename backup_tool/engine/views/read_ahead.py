@@ -4,9 +4,7 @@ Both jobs are mostly Python, so threads would only take turns. A list counts onl
 trouble from the very files that were scanned. Otherwise the first process lists them as usual.
 """
 
-import gc
 import os
-import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,8 +33,6 @@ from backup_tool.system.temporary import temporary_folder
 WORTH_IT_FROM = 32 << 20
 """The size of an app's files."""
 
-_REQUEST, _OUTLINES, _CHATS = "request", ".outlines", ".chats"
-
 
 class Listed(NamedTuple):
     """What the second process found in one app's files."""
@@ -53,8 +49,8 @@ class ReadAhead:
     def __init__(self, trees: Mapping[str, list[LiveTree]]) -> None:
         """`trees` are by tool."""
         self._trees = {tool: own for tool, own in trees.items() if size_of(own) >= WORTH_IT_FROM}
-        self._stack, self._folder = ExitStack(), Path()
-        self._finished: Iterator[bytes] = iter(())
+        self._stack = ExitStack()
+        self._finished: Iterator[tuple[str, Listed | None]] = iter(())
 
     def __enter__(self) -> Self:
         if self._trees:
@@ -85,35 +81,33 @@ class ReadAhead:
         trees = self._trees.get(tool)
         if trees is None or any(tree.unread or tree.corrupt for tree in trees):
             return None
-        if not any(line.split()[-1:] == [tool.encode()] for line in self._finished):
-            return None
-        with suppress(OSError):  # there is no list if it met trouble
-            listed: Listed = pickle.loads((self._folder / (tool + _CHATS)).read_bytes())
-            if all(tree.is_as_scanned(path) for tree in trees for path in tree.files):
+        listed = next((listed for name, listed in self._finished if name == tool), None)
+        with suppress(OSError):
+            if listed and all(tree.is_as_scanned(path) for tree in trees for path in tree.files):
                 return listed
         return None
 
     def _start(self) -> None:
-        self._folder = self._stack.enter_context(temporary_folder())
-        request = {tool: [DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
-        (self._folder / _REQUEST).write_bytes(pickle.dumps((os.getpid(), request)))
-        self._finished = self._stack.enter_context(second_process(list_apps, str(self._folder)))
+        folder = self._stack.enter_context(temporary_folder())
+        views = {tool: [DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
+        self._finished = self._stack.enter_context(second_process(list_apps, views, folder, os.getpid()))
 
 
-def list_apps(folder: str) -> None:
-    """Be the second process: write each app's list into the folder, and then print its name."""
-    gc.set_threshold(50_000)  # parsing makes many objects and no cycles
-    first_process, request = pickle.loads(Path(folder, _REQUEST).read_bytes())
-    for tool, view in request.items():
+def list_apps(
+    views: Mapping[str, list["DiskTree"]], folder: Path, first_process: int
+) -> Iterator[tuple[str, Listed | None]]:
+    """Yield each app with its list, or with None if there was trouble. The outlines go into the folder."""
+    for tool, view in views.items():
+        listed = None
         with suppress(Exception):  # the first process will meet the same fault, and report it
-            _list(tool, view, Path(folder), first_process)
-        print(tool, flush=True)  # noqa: T201
+            listed = _list(tool, view, folder / f"{tool}.outlines", first_process)
+        yield tool, listed
 
 
-def _list(tool: str, view: list["DiskTree"], folder: Path, first_process: int) -> None:
+def _list(tool: str, view: list["DiskTree"], path: Path, first_process: int) -> Listed:
     import psutil
 
-    reading, path = Reading(thorough=True), folder / (tool + _OUTLINES)
+    reading = Reading(thorough=True)
     with path.open("wb") as outlines:
 
         def set_aside(chat: Chat) -> Chat:
@@ -126,10 +120,10 @@ def _list(tool: str, view: list["DiskTree"], folder: Path, first_process: int) -
             return replace(chat, outline=OutlineRef(chat.outline.digest, part))
 
         chats = read_catalogue(APPS[tool], view, reading, set_aside)
-    if not any(tree.has_met_trouble for tree in view):
-        known = [tree.store(path) for tree in view for path in tree.taken_for_known]
-        (written := folder / "next").write_bytes(pickle.dumps(Listed(chats, reading.not_understood, known)))
-        durable.rename(written, folder / (tool + _CHATS))
+    if any(tree.has_met_trouble for tree in view):
+        raise _Trouble
+    known = [tree.store(path) for tree in view for path in tree.taken_for_known]
+    return Listed(chats, reading.not_understood, known)
 
 
 def _with_outline_in_memory(chat: Chat) -> Chat:

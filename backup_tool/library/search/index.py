@@ -6,6 +6,7 @@ Documents are updated passage by passage, so a new message costs one row.
 
 from array import array
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _T = TypeVar("_T")
 
 # A passage's id is its document's id, its message's number and its source, so filters need no join.
 _DOCUMENT_SHIFT, _SOURCE_BITS = 32, 4
+_SIZE = array("I").itemsize
 SOURCE_MASK = (1 << _SOURCE_BITS) - 1
 _IN_PERIOD = "(SELECT ifnull(time BETWEEN :since AND :until, true) FROM passages WHERE id = found.rowid)"
 _SCHEMA = """
@@ -66,12 +68,12 @@ class Document(NamedTuple):
     layer: Layer
     size: int
     passages: int
-    sizes: Sequence[int]
+    packed_sizes: bytes
 
-    def size_of(self, passage: int) -> int:
-        """Return the characters in a passage's message, or 0 if reading the chat failed before the end."""
-        number = number_of(passage)
-        return self.sizes[number] if number < len(self.sizes) else 0
+    @property
+    def sizes(self) -> Sequence[int]:
+        """The characters in each message, by its number. They end early if reading the chat failed."""
+        return array("I", self.packed_sizes)
 
 
 @dataclass(frozen=True)
@@ -150,15 +152,14 @@ class SearchIndex:
     def documents(self, layers: Sequence[Layer], entries: Collection[Entry]) -> dict[int, Document]:
         """Return these chats' documents by their ids."""
         by_name, found = {entry.name: entry for entry in entries}, {}
-        query = """SELECT id, name, CAST(size AS INTEGER), CAST(passages AS INTEGER), CAST(sizes AS BLOB)
-            FROM documents WHERE layer = ?"""
-        for layer in layers:
-            for document, name, size, passages, packed in self._database.execute(query, [layer]):
-                if len(packed or b"") % array("I").itemsize or min(size or 0, passages or 0) < 0:
-                    raise apsw.CorruptError("a document's sizes are not as they were written")
-                if name in by_name:
-                    sizes = array("I", packed or b"")
-                    found[document] = Document(by_name[name], layer, size or 0, passages or 0, sizes)
+        query = f"""SELECT id, name, layer, CAST(ifnull(size, 0) AS INTEGER),
+            CAST(ifnull(passages, 0) AS INTEGER), CAST(ifnull(sizes, x'') AS BLOB)
+            FROM documents WHERE layer IN ({", ".join("?" * len(layers))})"""
+        for document, name, layer, size, passages, sizes in self._database.execute(query, layers):
+            if len(sizes) % _SIZE or size < 0 or passages < 0:
+                raise apsw.CorruptError("a document's sizes are not as they were written")
+            if name in by_name:
+                found[document] = Document(by_name[name], layer, size, passages, sizes)
         return found
 
     def find(self, expression: str, scope: Scope) -> dict[int, list[int]]:
@@ -184,14 +185,14 @@ class SearchIndex:
             found[document], start = passages[start:end], end
         return found
 
-    def words_from(self, layers: Sequence[Layer], start: str) -> list[str]:
-        """Return the indexed words that start so and go on in ASCII."""
+    def words_from(self, layers: Sequence[Layer], start: str) -> Counter[str]:
+        """Return the indexed words that start so and go on in ASCII, each with its number of passages."""
         return self._vocabulary(layers, "term >= ?1 AND term < ?1 || char(127)", start)
 
     def words_among(self, layers: Sequence[Layer], candidates: Collection[str]) -> list[str]:
         """Return those of the candidates that are indexed."""
         listed = jsontext.dumps(sorted(candidates)).decode()
-        return self._vocabulary(layers, "term IN (SELECT value FROM json_each(?1))", listed)
+        return list(self._vocabulary(layers, "term IN (SELECT value FROM json_each(?1))", listed))
 
     def stems(self, plain_words: Sequence[str]) -> list[str]:
         """Return the stem of each word, which must be all ASCII letters."""
@@ -230,9 +231,12 @@ class SearchIndex:
 
         return count
 
-    def _vocabulary(self, layers: Sequence[Layer], condition: str, value: str) -> list[str]:
-        query = " UNION ".join(f"SELECT term FROM {layer}_vocabulary WHERE {condition}" for layer in layers)
-        return [term for (term,) in self._database.execute(query, [value])]
+    def _vocabulary(self, layers: Sequence[Layer], condition: str, value: str) -> Counter[str]:
+        each = " UNION ALL ".join(
+            f"SELECT term, doc FROM {name}_vocabulary WHERE {condition}" for name in layers
+        )
+        query = f"SELECT term, sum(doc) FROM ({each}) GROUP BY term"
+        return Counter(dict(self._database.execute(query, [value])))
 
     def _documents(self, layer: Layer, entries: Collection[Entry]) -> dict[int, Entry]:
         by_name = {entry.name: entry for entry in entries}

@@ -5,7 +5,7 @@ best passage, which says whether they are used together. Chats that have every w
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -74,9 +74,10 @@ class _Clue:
 class _Chat:
     """Gathers what was found in one version of a chat."""
 
-    def __init__(self, entry: Entry) -> None:
-        self.entry, self.score, self.best = entry, 0.0, 0
-        self.documents: dict[int, Document] = {}
+    def __init__(self, documents: dict[int, Document]) -> None:
+        self.entry, self.documents = next(iter(documents.values())).entry, documents
+        self.length = sum(document.size for document in documents.values())
+        self.score, self.best = 0.0, 0
         self.found: defaultdict[Term, list[int]] = defaultdict(list)
         """The passages that have each term."""
         self.passage_scores: dict[int, float] = {}
@@ -92,11 +93,13 @@ class _Chat:
 
     def choose_best_passage(self) -> None:
         """Find the best passage, and add its score to the chat's."""
-        most = 0.0
+        most, sizes = 0.0, {key: document.sizes for key, document in self.documents.items()}
         for passage, score in self.passage_scores.items():
             if (score := score * _IN_PASSAGE[passage & SOURCE_MASK]) > most:
-                size = self.documents[document_of(passage)].size_of(passage)
-                if (score := score * _saturated(1, max(1, size / _USUAL_PASSAGE))) > most:
+                own, number = sizes[document_of(passage)], number_of(passage)
+                if number < len(own) and own[number] > _USUAL_PASSAGE:
+                    score *= _saturated(1, own[number] / _USUAL_PASSAGE)
+                if score > most:
                     self.best, most = passage, score
         self.score += most
 
@@ -148,26 +151,31 @@ def _clues(
     if not term.word:
         return [_Clue(term, 1, as_typed)]
     forms = other_forms(index, scope.layers, term.word)
-    in_any_form = find(any_of(forms)) if forms else {}
-    # If both find nearly the same passages, one clue gives nearly the same scores in half the time.
-    is_subset = all(form.startswith(term.word) for form in forms)
-    if in_any_form and not (is_subset and _count(in_any_form) > 0.9 * _count(as_typed)):
+    needs_own_clue = forms and not _finds_nearly_the_same(index, scope, term.word, forms)
+    if needs_own_clue and (in_any_form := find(any_of(forms))):
         return [_Clue(term, _AS_TYPED, as_typed), _Clue(term, 1 - _AS_TYPED, in_any_form, forms)]
     if as_typed or not (guesses := corrections(index, scope.layers, term.word)):
         return [_Clue(term, 1, as_typed)]
     return [_Clue(term, _CORRECTED, find(any_of(guesses)), guesses, is_guess=True)]
 
 
+def _finds_nearly_the_same(index: SearchIndex, scope: Scope, word: str, forms: Sequence[str]) -> bool:
+    """Say whether a word's forms are most of what it finds as a prefix. One clue then does for both."""
+    if not all(form.startswith(word) for form in forms):
+        return False
+    uses = index.words_from(scope.layers, word)
+    return sum(uses[form] for form in forms) > 0.9 * uses.total()
+
+
 def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_Chat]:
     """Return a score for each version of a chat in which a clue was found."""
-    by_name: dict[str, _Chat] = {}
-    chats: dict[int, _Chat] = {}
-    lengths = Counter[_Chat]()
+    by_name = defaultdict[str, dict[int, Document]](dict)
     for key, document in documents.items():
-        chat = chats[key] = by_name.get(document.entry.name) or _Chat(document.entry)
-        by_name[document.entry.name], chat.documents[key] = chat, document
-        lengths[chat] += document.size
-    usual_length = lengths.total() / (len(lengths) or 1) or 1
+        by_name[document.entry.name][key] = document
+    matched = set[int]().union(*(clue.passages for clue in clues))
+    found = [_Chat(own) for own in by_name.values() if not matched.isdisjoint(own)]
+    chats = {key: chat for chat in found for key in chat.documents}
+    usual_length = sum(document.size for document in documents.values()) / (len(by_name) or 1) or 1
     all_passages = sum(document.passages for document in documents.values())
     for clue in clues:
         # Among long chats, nearly all have any given word, so passages need a rarity of their own.
@@ -175,10 +183,9 @@ def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_
         uses: defaultdict[_Chat, float] = defaultdict(float)
         for key, passages in clue.passages.items():
             uses[chats[key]] += chats[key].add(clue.term, passages, in_passage)
-        in_chat = clue.weight * _rarity(len(uses), len(lengths))
+        in_chat = clue.weight * _rarity(len(uses), len(by_name))
         for chat, weight in uses.items():
-            chat.score += in_chat * _saturated(weight, lengths[chat] / usual_length)
-    found = [chat for chat in lengths if chat.found]
+            chat.score += in_chat * _saturated(weight, chat.length / usual_length)
     for chat in found:
         chat.choose_best_passage()
     return found

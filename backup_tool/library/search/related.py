@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from backup_tool.library.entry import Entry
+from backup_tool.library.entry import Entry, in_order
 from backup_tool.library.filters import EntryFilter, as_limit
 from backup_tool.library.library import Library
 from backup_tool.library.search import words
@@ -72,14 +72,14 @@ def similar(
     library: Library, entry: Entry, filters: EntryFilter, limit: int | None, meaning: "Meaning | None"
 ) -> list[Similar]:
     def work(index: SearchIndex) -> list[Similar]:
-        counts = _word_counts(library, index)
+        others = [e for e in filters.among(library.entries()) if not e.shown_from and e.name != entry.name]
+        wanted = {each.name: each for each in others}
+        counts = _word_counts(library, index, meaning, [entry, *in_order(others, "newest")])
         found = counts.neighbours(entry, counts.keywords(entry))
-        wanted = {each.name: each for each in filters.among(counts.chats) if each.name != entry.name}
         found = [neighbour for neighbour in found if neighbour.entry.name in wanted]
         if meaning:
             from backup_tool.library.search.meaning.ranking import fuse
 
-            meaning.update(index, [entry, *wanted.values()], first=[entry])
             by_words = {each.entry.name: each.score for each in found}
             shared = {each.entry.name: each.words for each in found}
             scores = fuse(by_words, meaning.like(index, entry, wanted.values()))
@@ -93,11 +93,10 @@ def suggest_tags(
     library: Library, entries: Sequence[Entry], limit: int, meaning: "Meaning | None"
 ) -> list[Suggestion]:
     def work(index: SearchIndex) -> list[Suggestion]:
-        counts = _word_counts(library, index)
+        counts = _word_counts(library, index, meaning, entries)
         if meaning:
             from backup_tool.library.search.meaning.tags import propose_tags
 
-            meaning.update(index, counts.chats, first=entries)
             chats, vectors = meaning.of_chats(index, counts.chats)
             with library.context.progress.stage("Finding topics"):
                 tags = propose_tags(meaning.model, chats, vectors, entries, counts.weights)
@@ -109,9 +108,14 @@ def suggest_tags(
     return with_index(library.context, work)
 
 
-def _word_counts(library: Library, index: SearchIndex) -> "_WordCounts":
+def _word_counts(
+    library: Library, index: SearchIndex, meaning: "Meaning | None", first: Sequence[Entry]
+) -> "_WordCounts":
     everything = library.entries()
-    update_index(library, index, ["about", "messages"], everything, everything)
+    if meaning:
+        meaning.update(library, index, ["about", "messages"], everything, everything, first)
+    else:
+        update_index(library, index, ["about", "messages"], everything, everything)
     return _WordCounts(index, everything, set(library.labels.all_tags()))
 
 

@@ -14,9 +14,7 @@ from backup_tool.library.search.indexing import update_index
 from backup_tool.library.search.query import Query
 from backup_tool.library.search.ranking import Match, rank
 from backup_tool.library.search.snippets import Snippet, cut_snippet
-from backup_tool.library.transcript import redacted
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
 from backup_tool.system.times import to_iso
 
 if TYPE_CHECKING:
@@ -102,10 +100,9 @@ def search(library: Library, request: SearchRequest) -> list[Hit]:
     library.warn_if_no_repository(request.filters.lost)
 
     def work(index: SearchIndex) -> list[Hit]:
-        update_index(library, index, request.layers, chosen, everything)
+        update = request.meaning.update if request.meaning else update_index
+        update(library, index, request.layers, chosen, everything)
         scope = Scope(request.layers, chosen, request.sources, request.filters.since, request.filters.until)
-        if request.meaning:
-            request.meaning.update(index, chosen)
         with index.reading():
             ranked = rank(index, request.query, scope)
             if request.meaning:
@@ -118,7 +115,10 @@ def search(library: Library, request: SearchRequest) -> list[Hit]:
 def _hit(library: Library, index: SearchIndex, request: SearchRequest, match: Match) -> Hit:
     entry, (number, source, text, time) = match.entry, index.passage(match.passage)
     if request.redact:
-        entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
+        from backup_tool.library.search.redaction import redacted_passage  # slow to import
+        from backup_tool.library.transcript import redacted
+
+        entry, text = redacted(entry), redacted_passage(library, entry, number, source, text)
     snippet = cut_snippet(request.query, text, match.spellings)
     return Hit(
         entry,
@@ -132,16 +132,3 @@ def _hit(library: Library, index: SearchIndex, request: SearchRequest, match: Ma
         match.missing,
         match.by_meaning,
     )
-
-
-def _redacted_passage(library: Library, entry: Entry, number: int, source: Source, text: str) -> str:
-    if source == "title":
-        return redacted(entry).chat.title
-    text = redact(text)[0]
-    if source == "tool":
-        # The index has a tool call's values without their names, and only a name may mark a secret.
-        for message in islice(library.messages(entry), number - 1, number):
-            calls = "\n".join(f"{call.input}\n{call.output}" for call in message.tools)
-            for match in find_secrets(calls.encode("utf-8", "replace")):
-                text = text.replace(match.value.decode("utf-8", "replace"), TEXT_MASK)
-    return text

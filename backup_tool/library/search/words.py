@@ -24,7 +24,7 @@ _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # all but ASCII's signs; a range
 _WITH_CAPITAL = re.compile(r"[A-Z0-9][A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+|[0-9]+|[a-z]+")
 _LANGUAGE = re.compile(r"(?<![a-z0-9])([a-z]{1,10})(\+\+|#)(?![a-z])")
-_SIGN_AFTER_LETTER = re.compile(r"[+#](?<=[^\W\d_].)")
+_SIGNS_AFTER_LETTER = re.compile(r"\+\+(?<=[^\W\d_]..)"), re.compile(r"#(?<=[^\W\d_].)")
 _SPELLED_OUT = {"++": "plusplus", "#": "sharp"}
 _LONGEST_IDENTIFIER = 64
 _FILLER_TEXT = """
@@ -73,7 +73,8 @@ def hidden_words(text: str) -> str:
 
 def languages(text: str) -> list[str]:
     """Spell out each name such as `C++` or `F#`, whose signs the tokenizer would drop."""
-    if not _SIGN_AFTER_LETTER.search(text):  # many times quicker than looking at each word
+    # A search for one sign is many times quicker than a look at each word, or a search for either sign.
+    if not any(signs.search(text) for signs in _SIGNS_AFTER_LETTER):
         return []
     return [name + _SPELLED_OUT[signs] for name, signs in _LANGUAGE.findall(text.lower())]
 

@@ -14,6 +14,8 @@ import apsw
 import pytest
 
 from backup_tool import Chatbak, Progress
+from backup_tool.library.search import indexing
+from backup_tool.library.search.meaning import embedding
 from tests.support.embedding_model import model_folder, use_model
 
 pytestmark = pytest.mark.slow
@@ -220,6 +222,10 @@ def test_a_large_backlog_goes_newest_first_and_says_what_is_left(world, claude, 
     claude.chat("newest", *BREAD)
     with monkeypatch.context() as patch:
         patch.setattr(time, "monotonic", count(0.0, 60).__next__)
+        hurried = world.json("search", "--semantic", "yeasty loaves")
+    assert "nor 268 titles. Search by words does." in hurried["warnings"][-1]
+    with monkeypatch.context() as patch:
+        patch.setattr(embedding, "_SMALL_BACKLOG", 40)
         first = world.json("search", "--semantic", "yeasty loaves")
     assert [hit["id"] for hit in first["hits"]] == ["newest"]
     assert "titles" not in first["warnings"][-1]
@@ -230,6 +236,23 @@ def test_a_large_backlog_goes_newest_first_and_says_what_is_left(world, claude, 
     last = world.json("search", "--semantic", "--wait", "money owed to the IRS")
     assert last["hits"][0]["id"] == "oldest"
     assert "does not yet cover" not in str(last["warnings"])
+
+
+def test_the_first_answer_does_not_wait_for_a_large_word_index(world, claude, monkeypatch, find):
+    use_model(world)
+    for name in ("a", "b", "newest", "z"):
+        claude.chat(name, "Hello there, again", "The walrus sleeps.")
+    claude.say("newest", "And the walrus?", "It is awake.")
+    monkeypatch.setattr(indexing, "LARGE_BACKLOG", 1)
+    monkeypatch.setattr(indexing, "_FIRST_WAVE", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", count(0.0, 60).__next__)
+        first, second = (world.json("search", "--semantic", '"walrus"') for _ in range(2))
+        assert len(find("walrus")) == 4  # a search by words alone leaves nothing out
+    assert [hit["id"] for hit in first["hits"]] == ["newest"]
+    assert "in 3 of 4 chats. 3 of those were not searched by words" in first["warnings"][-1]
+    assert {hit["id"] for hit in second["hits"]} == {"newest", "z"}
+    assert "does not yet cover" not in str(world.json("search", "--semantic", "walrus")["warnings"])
 
 
 def test_an_interrupted_run_keeps_its_work(world, claude):

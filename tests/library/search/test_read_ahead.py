@@ -24,7 +24,7 @@ def read_here(world, claude, cursor, monkeypatch):
     alone = [hit.to_json() for hit in chatbak.search("walrus")]
     assert len(alone) == 4
     remove_caches(chatbak._context)
-    monkeypatch.setattr(indexing, "READ_AHEAD_FROM", 1)
+    monkeypatch.setattr(indexing, "LARGE_BACKLOG", 1)
     monkeypatch.setattr(Library, "messages", lambda self, entry: read.add(entry.chat.id) or real(self, entry))
 
     def search():
@@ -39,5 +39,5 @@ def test_only_saved_and_long_chats_are_read_here(read_here):
 
 
 def test_a_second_process_that_fails_costs_only_time(read_here, monkeypatch):
-    monkeypatch.setattr(read_ahead, "send_passages", sys.exit)
+    monkeypatch.setattr(read_ahead, "read_each", sys.exit)
     assert read_here() == {"lost", "long", "short", "editor"}

@@ -3,63 +3,60 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 from backup_tool.engine.context import Context
 from backup_tool.library.entry import Entry
-from backup_tool.library.search.index import SearchIndex
+from backup_tool.library.search.index import Layer, SearchIndex
 from backup_tool.library.search.meaning.model import Model
-from backup_tool.library.search.meaning.store import VectorStore, Waiting
+from backup_tool.library.search.meaning.store import Document, VectorStore, Waiting
 
 _CODE = re.compile(r"^```.*?(?:^```|\Z)", re.MULTILINE | re.DOTALL)
 _PIECE = re.compile(r".{1,500}$|.{200,500}[.?!] |.{200,500} |.{500}")
 _START_OF_PASSAGE, _MOST_PIECES = 20_000, 4
 _SHORTEST_MESSAGE = 12  # bytes: "yes" and "go on" say nothing about a chat
-_SECONDS_IN_ALL = 45
-_SMALL_BACKLOG = 200  # chats
+_FEW_CHATS = 200
+_SMALL_BACKLOG = 10_000  # passages, which take about a minute
 _FEW_PASSAGES, _BATCH = 4, 32
 
 
 def update_vectors(
-    context: Context, index: SearchIndex, model: Model, entries: Sequence[Entry], started: float | None
-) -> None:
-    """Embed the titles of these chats and then their messages, in their order, and say what is left.
+    context: Context, index: SearchIndex, model: Model, entries: Sequence[Entry], deadline: float | None
+) -> list[Document]:
+    """Embed the titles of these chats and then their messages, in their order, and return what is left.
 
-    A small backlog is done in full, and with no `started` so is any. Of a large one, the first run does the
-    titles and what else fits in most of a minute from that time. A later one does only a few passages.
+    With no deadline, or with a small backlog, all is done. Of a large one, the first run does what it has time
+    for. Once most titles are done, a run adds only the other titles and a few passages.
     """
     store, places = VectorStore(index, model), {entry.name: place for place, entry in enumerate(entries)}
     backlog = store.stale()
-    stale = [document for document in backlog if document.name in places]
+    stale = sorted((each for each in backlog if each.name in places), key=lambda each: places[each.name])
     if not stale:
-        return
-    stale.sort(key=lambda document: (document.layer != "about", places[document.name]))
-    is_first = not store.has_at_least(len(entries) // 2 + 1)
-    deadline = None
-    if started is not None and sum(each.layer == "messages" for each in backlog) > _SMALL_BACKLOG:
-        deadline = started + _SECONDS_IN_ALL
-    is_brief = deadline is not None and not is_first
+        return []
     context.reserve.require(context.cache_path, 0)
-    waiting: list[Waiting] = []
     with index.writing():
-        for document in stale:
-            waiting += store.waiting_in(document.id)
-            if is_brief and len(waiting) >= _FEW_PASSAGES:
-                del waiting[_FEW_PASSAGES:]
-                break
-    if len(waiting) > 10 * _BATCH:
+        titles, waiting = list(_waiting(store, stale, "about")), _waiting(store, stale, "messages")
+        is_first = len(titles) > len(entries) // 2
+        are_few = max(len(titles), sum(each.layer == "messages" for each in backlog)) <= _FEW_CHATS
+        messages = list(islice(waiting, _SMALL_BACKLOG if is_first or are_few else _FEW_PASSAGES))
+        if deadline is None or (are_few and len(messages) < _SMALL_BACKLOG):
+            deadline, messages = None, [*messages, *waiting]
+        elif not is_first:
+            del messages[_FEW_PASSAGES:]
+    if len(titles) + len(messages) > 10 * _BATCH:
         context.progress.notice(
             "Preparing search by meaning, newest chats first. You can stop and go on later."
         )
-    _embed(context, index, model, waiting, deadline)
-    if left := [document for document in store.stale() if document.name in places]:
-        chats, titles = len({each.name for each in left}), sum(each.layer == "about" for each in left)
-        context.progress.notice(
-            f"Search by meaning does not yet cover all messages in {chats:,} of {len(entries):,} chats"
-            f"{f', nor {titles:,} titles' if titles else ''}. Search by words does. "
-            "To finish, run `chatbak search --semantic --wait QUERY`."
-        )
+    _embed(context, index, model, titles + messages, deadline)
+    return [document for document in store.stale() if document.name in places]
+
+
+def _waiting(store: VectorStore, documents: Sequence[Document], layer: Layer) -> Iterator[Waiting]:
+    for document in documents:
+        if document.layer == layer:
+            yield from store.waiting_in(document.id)
 
 
 def _embed(
@@ -83,9 +80,7 @@ def _embed(
                 for document in {passage.document for passage in batch}:
                     store.waiting_in(document)  # which marks it if it is done
             advance(sum(passage.size for passage in batch))
-            # Titles are quick, and with too few of them the next run would be a slow first one again.
-            is_past_titles = any(passage.source != "title" for passage in passages)
-            if is_past_titles and deadline is not None and time.monotonic() > deadline:
+            if deadline is not None and time.monotonic() > deadline:
                 return
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64
 
 from backup_tool.engine.context import Context
 from backup_tool.errors import NoModel
@@ -45,7 +45,11 @@ class Model:
             self._tokenizer = Tokenizer.from_file(folder / _TOKENIZER).compile()
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             self.size = len(self.embed("A text to try it on."))
-            self.id = xxh3_64_intdigest(weights.read_bytes()) >> 1
+            digest = xxh3_64()
+            with weights.open("rb") as file:
+                while block := file.read(1 << 16):
+                    digest.update(block)
+            self.id = digest.intdigest() >> 1
         except Exception as error:  # neither library has a base class for its errors
             hint = _FOLDER_HINT if context.config.model else f"Delete {folder.parents[1]} and try again."
             raise NoModel(f"The model in {folder} does not work: {error}", hint) from error

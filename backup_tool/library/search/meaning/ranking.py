@@ -9,7 +9,9 @@ import numpy as np
 
 from backup_tool.engine.context import Context
 from backup_tool.library.entry import Entry
-from backup_tool.library.search.index import SOURCES, Scope, SearchIndex
+from backup_tool.library.library import Library
+from backup_tool.library.search.index import SOURCES, Layer, Scope, SearchIndex
+from backup_tool.library.search.indexing import update_index
 from backup_tool.library.search.meaning.embedding import update_vectors
 from backup_tool.library.search.meaning.model import Model, Vectors
 from backup_tool.library.search.meaning.store import VectorStore
@@ -18,6 +20,7 @@ from backup_tool.library.search.ranking import Match
 from backup_tool.model.chat import ChatKey
 
 _Key = TypeVar("_Key")
+_SECONDS_FOR_WORDS, _SECONDS_IN_ALL = 44, 52  # from the start, so that an answer comes within a minute
 _NEAREST = 100  # only so many chats get any score for their meaning
 _UNRELATED = 0.2  # texts that have nothing to do with each other mostly have a lower cosine
 _FEW_CHATS = 20  # among so few, even the farthest may be related
@@ -26,17 +29,37 @@ _SHARE_OF_WHOLE_CHAT = 1 / 3  # one passage alone can be near by chance
 
 
 class Meaning:
-    """The model, with the time that one command may spend on embedding."""
+    """The model, with the time that one command may spend on indexing and embedding."""
 
     def __init__(self, context: Context, *, wait: bool) -> None:
         self._context, self._started = context, None if wait else time.monotonic()
         self.model = Model(context)
 
-    def update(self, index: SearchIndex, entries: Sequence[Entry], first: Sequence[Entry] = ()) -> None:
-        """Embed these indexed chats as far as time allows: those in `first`, and then the newest."""
-        urgent = {entry.name for entry in first}
-        ordered = sorted(entries, key=lambda entry: (entry.name not in urgent, -entry.time))
-        update_vectors(self._context, index, self.model, ordered, self._started)
+    def update(
+        self,
+        library: Library,
+        index: SearchIndex,
+        layers: Sequence[Layer],
+        entries: Sequence[Entry],
+        everything: Sequence[Entry],
+        first: Sequence[Entry] = (),
+    ) -> None:
+        """Index and embed as far as time allows, `first` and then the newest chats, and say what is left."""
+        places = {entry.name: place for place, entry in enumerate(first)}
+        ordered = sorted(entries, key=lambda entry: (places.get(entry.name, len(first)), -entry.time))
+        unread = update_index(library, index, layers, ordered, everything, self._after(_SECONDS_FOR_WORDS))
+        left = update_vectors(self._context, index, self.model, ordered, self._after(_SECONDS_IN_ALL))
+        if not (unread or left):
+            return
+        chats, titles = len(unread.union(each.name for each in left)), sum(d.layer == "about" for d in left)
+        by_words = "Search by words does."
+        if unread:
+            by_words = f"{len(unread):,} of those were not searched by words either, except for their titles."
+        self._context.progress.notice(
+            f"Search by meaning does not yet cover all messages in {chats:,} of {len(entries):,} chats"
+            f"{f', nor {titles:,} titles' if titles else ''}. {by_words} "
+            "To finish, run `chatbak search --semantic --wait QUERY`."
+        )
 
     def rerank(self, index: SearchIndex, query: Query, scope: Scope, ranked: Iterable[Match]) -> list[Match]:
         """Add the chats that mean what the query does, and order all anew."""
@@ -75,6 +98,9 @@ class Meaning:
                 found += batch.entries
                 rows += list(batch.means())
         return found, np.array(rows, np.float32).reshape(len(rows), self.model.size)
+
+    def _after(self, seconds: float) -> float | None:
+        return None if self._started is None else self._started + seconds
 
     def _nearest(self, index: SearchIndex, query: Query, scope: Scope) -> dict[ChatKey, Match]:
         """Return each chat in its nearest version, with its nearest passage and a cosine."""

@@ -59,10 +59,6 @@ class VectorStore:
         query = "SELECT id, name, layer FROM documents WHERE layer != 'tools' AND embedded_by IS NOT ?"
         return [Document(*row) for row in self._database.execute(query, [self._model.id])]
 
-    def has_at_least(self, passages: int) -> bool:
-        query = "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE model = ? LIMIT ?)"
-        return bool(self._database.execute(query, [self._model.id, passages]).get == passages)
-
     def waiting_in(self, document: int) -> list[Waiting]:
         """Return the passages left to embed, the latest first. If there are none, mark the document done.
 
