@@ -188,6 +188,7 @@ def test_the_frozen_repository_of_format_1_still_opens(world):
 
 
 def test_the_frozen_undo_journal_of_format_1_still_opens(world):
+    (world.home / ".config").mkdir()  # the journal names the folders of a Linux home
     shutil.copytree(PROJECT / "fixtures/repository-1", world.repo)
     world.restore()
     shutil.rmtree(world.repo)

@@ -64,7 +64,7 @@ def test_a_new_chat_is_listed_with_its_title_and_history_and_undo_removes_it(wor
 
     result = go_on(world, "source", "--in", tool)
     new = world.chats()[result["id"]]
-    assert (new["tool"], new["title"], new["project"]) == (tool, "About source", project)
+    assert (new["tool"], new["title"], os.path.normpath(new["project"])) == (tool, "About source", project)
     assert (new["listed"], new["damage"], new["resume"]) == (True, None, result["resume"])
     (_, first), *rest = turns(world, result)
     assert first.startswith("Pourquoi ? 日本\n\n[This chat was carried over from Cursor.")
