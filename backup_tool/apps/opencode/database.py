@@ -12,9 +12,10 @@ from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_SESSION, V2_MESSAGE,
 from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.errors import Unreadable
+from backup_tool.model.places import is_windows_path
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Row, Table, Text
-from backup_tool.toolkit.cells import instant_in
+from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
 from backup_tool.toolkit.fields import text_at
 
 _PART_COLUMNS = ("message_id", "session_id", "ordinal", "time_updated", "data")
@@ -59,9 +60,17 @@ class SessionDatabase:
         query = f"SELECT 1 FROM {table} WHERE session_id = ? LIMIT 1"
         return self.connection.execute(query, [session_id]).get is not None
 
-    def row(self, table: str, session_id: str) -> Row | None:
-        """Return a session's row in one of the two tables of sessions."""
-        return self.table(table).get({"id": Text.of(session_id)}) if self._has(table, ("id",)) else None
+    def row(self, table: str, row_id: str) -> Row | None:
+        """Return a row by its id, such as a session's in one of the two tables of sessions."""
+        return self.table(table).get({"id": Text.of(row_id)}) if self._has(table, ("id",)) else None
+
+    def spelled(self, row: Row) -> Row:
+        """Return a session's or project's row with a Windows folder as the app must find it to list it."""
+        is_windows = is_windows_path(text_in(row, "directory") or text_in(row, "worktree"))
+        if not (is_windows and (self.is_version_2 or self.row("migration", tables.FORWARD_SLASHES))):
+            return row
+        paths = (name for name in ("directory", "worktree", "path") if row.get(name))
+        return {**row, **{name: Text(bytes_in(row, name).replace(b"\\", b"/")) for name in paths}}
 
     def is_frozen(self, session_id: str) -> bool:
         """Say whether the app will never read this session's rows of version 1 again.

@@ -78,7 +78,7 @@ def _session_row(new: NewChat, session_id: str, project: Project) -> Row:
         "id": session_id,
         "project_id": project.id,
         "slug": session_id[-8:],
-        "directory": Path(new.project).as_posix(),
+        "directory": new.project,
         "path": "/".join(below_root.parts),
         "title": new.title,
         "version": "chatbak",

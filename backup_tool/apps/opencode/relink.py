@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from backup_tool.apps.opencode import tables
-from backup_tool.apps.opencode.database import databases_in
+from backup_tool.apps.opencode.database import SessionDatabase, databases_in
 from backup_tool.apps.opencode.saved_rows import NOT_SAVED
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.model.places import is_windows_path, names_in
 from backup_tool.model.view import Tree, tree_of
-from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.toolkit.cells import text_in
 
 
@@ -18,14 +18,15 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for tree in mover.draft.live:
         for path in databases_in(tree):
             if ids := {chat.id for chat in moved if chat.store == tree.store(path)}:
-                _relink_rows(tree, path, ids, mover)
+                with tree.database(path) as connection:
+                    _relink_rows(tree, path, SessionDatabase(connection), ids, mover)
     for chat in moved:
         if not mover.draft.is_database(path := chat.store.path):
             tree = tree_of(mover.draft.live, chat.store)
             mover.rewrite(tree, path, mover.document(tree, path, "directory"), chat.id)
 
 
-def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
+def _relink_rows(tree: Tree, path: str, database: SessionDatabase, moved: set[str], mover: Mover) -> None:
     owners: dict[str, str] = {}  # a moved session for each project that moves along
     arrivals: list[Row] = []  # the sessions that get another project
 
@@ -43,21 +44,20 @@ def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
         # `path` leads from the project's root, which in version 1 is the root of the disk outside git.
         if text_in(row, "path") == _from_root(folder):
             cells["path"] = Text.of(_from_root(new_folder))
-        return chat_id, cells
+        return chat_id, database.spelled(cells)
 
     def edit_project(row: Row) -> tuple[str, Row] | None:
         owner = owners.get(text_in(row, "id"))
-        return (owner, mover.cells(row, "worktree")) if owner else None
+        return (owner, database.spelled(mover.cells(row, "worktree"))) if owner else None
 
     for table in (tables.V1_SESSION, tables.V2_SESSION):
         mover.rows(tree, path, table, edit_session)
     mover.rows(tree, path, tables.PROJECT, edit_project)
-    with tree.database(path) as connection:
-        projects, edits = Table(connection, tables.PROJECT), mover.draft.database(tree, path).edits
-        for session in arrivals:
-            if not projects.get(key := {"id": session["project_id"]}):
-                row = projects.fit(tables.project_for(session))
-                edits.copy(tables.PROJECT, key, row, NOT_SAVED, text_in(session, "id"), shared=True)
+    projects, edits = database.table(tables.PROJECT), mover.draft.database(tree, path).edits
+    for session in arrivals:
+        if not projects.get(key := {"id": session["project_id"]}):
+            row = projects.fit(database.spelled(tables.project_for(session)))
+            edits.copy(tables.PROJECT, key, row, NOT_SAVED, text_in(session, "id"), shared=True)
 
 
 def _from_root(folder: str) -> str:

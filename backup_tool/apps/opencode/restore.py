@@ -234,6 +234,8 @@ class Copier:
 
     def _put(self, saved: SavedRow, owner: str, *, is_shared: bool = False) -> None:
         target = self._target(saved.table)
+        if (spelled := self._live.spelled(saved.row)) != saved.row:
+            saved = SavedRow(saved.table, spelled)
         row = target.fit(saved.row)
         self._edits.copy(saved.table, target.table.key_of(row), row, saved.source, owner, shared=is_shared)
 

@@ -19,6 +19,8 @@ V2_SESSION, V2_MESSAGE, V2_PART, INBOX = "session_v2", "session_message", "sessi
 PROJECT, SETTINGS, EVENT, COUNTER = "project", "kv", "event", "event_sequence"
 INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB = "instruction_state", "instruction_blob", "blob_ref", "blob"
 MIGRATIONS = ("migration", "data_migration", "__drizzle_migrations")
+FORWARD_SLASHES = "20260601010001_normalize_storage_paths"
+"""The migration, of version 1.16, since which the app stores and looks up Windows folders that way."""
 UPGRADE = "migration.v1-v2"
 """The key of the setting that says how far version 2 has come with converting the old sessions."""
 NO_PROJECT = "global"
@@ -92,7 +94,7 @@ def blobs_of(connection: apsw.Connection, session_id: str) -> Iterator[tuple[str
 
 def project_id_of(folder: str) -> Text:
     """Return the project under which version 2 lists the sessions of a folder outside git."""
-    native = folder.replace("/", "\\") if is_windows_path(folder) else folder
+    native = folder.replace("/", "\\") if is_windows_path(folder) or folder.startswith("//") else folder
     return Text.of(hashlib.sha1(Text.of(f"directory:{native}"), usedforsecurity=False).hexdigest())
 
 

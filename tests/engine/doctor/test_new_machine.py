@@ -1,5 +1,6 @@
 """Restoring into another home, of another user or OS."""
 
+import json
 import os
 from itertools import permutations
 from types import SimpleNamespace
@@ -16,11 +17,13 @@ from tests.support.codex import CodexHome
 from tests.support.cursor import LAYOUTS, CursorHome
 from tests.support.doctor import chat_in, md5, window
 from tests.support.editor import editor_path, uri_of
+from tests.support.opencode import JsonFilesHome, OpenCode2Home, OpenCodeHome, project_id
 from tests.support.world import linux_only, mostly_slow, posix_only, sql, tree, write
 
 slow = pytest.mark.slow
 WITHOUT_PROJECTS = ("windsurf", "files")
 BORN = 1_700_000_000_123
+SLASHES = "20260601010001_normalize_storage_paths"  # as in a database of OpenCode 1.19.5
 
 
 def computer(world, system, user, *, named=False, **env):
@@ -90,6 +93,39 @@ def test_codex_on_windows_gets_the_spelling_that_its_picker_looks_for(world):
     sql(codex.state, "DELETE FROM threads")
     windows.fix(kinds=["unlisted"])
     assert sql(codex.state, "SELECT cwd FROM threads") == expected
+
+
+@pytest.mark.parametrize("folder", mostly_slow(["D:\\code", "\\\\nas\\code"]))
+def test_opencode_on_windows_gets_the_slashes_that_its_list_looks_for(world, folder):
+    old, linux = computer(world, "linux", "ada")
+    OpenCode2Home(old).chat("c")
+    linux.snapshot()
+    new, windows = computer(world, "windows", "Ada")
+    windows.restore(host="ada-linux", mapping={"/work": folder})
+    query = "SELECT directory, worktree, project_id FROM session_v2 JOIN project ON project_id = project.id"
+    stored = folder.replace("\\", "/") + "/café"
+    assert sql(OpenCode2Home(new).database, query) == [(stored, stored, project_id(f"{folder}\\café"))]
+
+
+@slow
+@pytest.mark.parametrize("saved_in", ["files", "rows"])
+@pytest.mark.parametrize(("migration", "expected"), [(SLASHES, "D:/code"), ("earlier", "D:\\code")])
+def test_an_older_opencodes_chat_gets_the_slashes_of_this_one(world, saved_in, migration, expected):
+    files, rows = JsonFilesHome(world.home), OpenCodeHome(world.home)
+    if saved_in == "files":
+        path = files.root / f"storage/session/global/{files.chat('old')}.json"
+        write(path, json.loads(path.read_bytes()) | {"directory": "D:\\code"})
+    else:
+        sql(rows.database, "UPDATE session SET directory = ? WHERE id = ?", "D:\\code", rows.chat("old"))
+    world.snapshot()
+    world.wipe()
+    rows.create()
+    sql(rows.database, "INSERT INTO migration VALUES (?, 1)", migration)
+    assert world.restore() == {"ses_old": "restore"}
+    assert sql(rows.database, "SELECT directory FROM session") == [(expected,)]
+    assert world.lost() == {}
+    world.undo()
+    assert sql(rows.database, "SELECT directory FROM session") == []
 
 
 @slow
