@@ -4,7 +4,6 @@ Prune zeroes the unused ranges of a frame and keeps its id. So after a pull, or 
 short, there can be several copies of a frame, each with other ranges left. They are read as one.
 """
 
-import re
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,11 +15,10 @@ from blake3 import blake3
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import FrameId
-from backup_tool.repo.pack import MAX_FRAME, Frame, framing_is_intact, read_frames
+from backup_tool.repo.pack import MAX_FRAME, Frame, framing_is_intact, packs_in, read_frames
 from backup_tool.repo.ranges import Range, covers, read_range_record, united
 from backup_tool.system.sharing import describe_refusal
 
-PACK_NAME = re.compile(r"[0-9a-f]{32}\.pack")
 _CACHE_BYTES = 32 << 20
 
 
@@ -109,14 +107,6 @@ class Frames:
         if frame_id not in self.by_id:
             raise RepositoryDamaged(f"Stored data is missing: no pack holds frame {frame_id.hex()}.")
         return unpack_copy(self.by_id[frame_id])
-
-
-def packs_in(folder: Path) -> list[Path]:
-    packs = []
-    for part in sorted(folder.glob("*")):
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            packs += sorted((p for p in part.iterdir() if PACK_NAME.fullmatch(p.name)), key=str)
-    return packs
 
 
 def pack_is_intact(path: Path) -> bool:

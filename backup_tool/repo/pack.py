@@ -1,8 +1,10 @@
-"""Writes and parses one pack file. See docs/internals/repository-format.md."""
+"""Writes, finds and parses pack files. See docs/internals/repository-format.md."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +14,7 @@ from blake3 import blake3
 from backup_tool.repo.blob import SPAN, FrameId, Span
 from backup_tool.system.durable import NewFile
 
+PACK_NAME = re.compile(r"[0-9a-f]{32}\.pack")
 PACK_BYTES = 64 << 20
 MAX_FRAME = 16 << 20
 """No frame may claim more raw bytes than this, so that a damaged pack cannot exhaust memory."""
@@ -145,3 +148,11 @@ def _scan(file: BinaryIO, path: Path) -> Iterator[Frame]:
         if header != frame.header() or offset > size:
             return
         yield frame
+
+
+def packs_in(folder: Path) -> list[Path]:
+    packs = []
+    for part in sorted(folder.glob("*")):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            packs += sorted((p for p in part.iterdir() if PACK_NAME.fullmatch(p.name)), key=str)
+    return packs

@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
-from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
 from backup_tool.repo.ledger import ExpectedDocuments
 from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord, ToolRecords
 from backup_tool.repo.manifest_cache import ManifestCache
+from backup_tool.repo.pack import PACK_NAME, packs_in
 from backup_tool.repo.provenance import Provenance
-from backup_tool.repo.reader import Reader
 from backup_tool.system import durable, records
 from backup_tool.system.disks import Reserve
 from backup_tool.system.jsontext import Json
 from backup_tool.system.paths import is_clutter
 
 if TYPE_CHECKING:
+    from backup_tool.repo.reader import Reader
     from backup_tool.repo.writer import Writer
 
 _T = TypeVar("_T")
@@ -118,7 +118,10 @@ class Repository:
             return held.pop_all()
 
     @cached_property
-    def reader(self) -> Reader:
+    def reader(self) -> "Reader":
+        from backup_tool.repo.frames import Frames  # slow to import, and a search needs no pack
+        from backup_tool.repo.reader import Reader
+
         known_bad = {}
         with suppress(RepositoryDamaged):
             known_bad = read_document(self.cache / _BAD_FRAMES)["frames"]

@@ -61,5 +61,5 @@ def test_a_quick_snapshot_loads_only_the_reader_of_the_app_that_changed(claude, 
 def test_a_second_search_loads_no_reader_and_no_writer(world, saved):
     world.run("search", "anything")
     writing = ("*.repo.writer", "*.engine.backup", "psutil")
-    scanning = ("*.views.live", "*.views.stored", "*.history.catalogues", "*.system.secret_scanner")
+    scanning = ("*.views.live", "*.repo.reader", "*.history.catalogues", "*.system.secret_scanner")
     assert not loaded_among((*OF_OTHER_COMMANDS, *OF_CHAT_FORMATS, *writing, *scanning), "search", "anything")

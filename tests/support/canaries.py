@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import zstandard
 
-from backup_tool.repo.frames import packs_in, unpack_copy
-from backup_tool.repo.pack import read_frames
+from backup_tool.repo.frames import unpack_copy
+from backup_tool.repo.pack import packs_in, read_frames
 from tests.support.world import dump, tree
 
 SQLITE, ZSTD = b"SQLite format 3", b"\x28\xb5\x2f\xfd"

@@ -27,8 +27,8 @@ def update_vectors(
 ) -> list[Document]:
     """Embed the titles of these chats and then their messages, in their order, and return what is left.
 
-    With no deadline, or with a small backlog, all is done. Of a large one, the first run does what it has time
-    for. Once most titles are done, a run adds only the other titles and a few passages.
+    With no deadline, or with a small backlog, all is done. Of a large one, the first run does what it has
+    time for. Once most titles are done, a run adds only the other titles and a few passages.
     """
     store, places = VectorStore(index, model), {entry.name: place for place, entry in enumerate(entries)}
     backlog = store.stale()
