@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.engine.sync.computers import Computer
-from tests.support.opencode import JsonFilesHome
+from tests.support.opencode import JsonFilesHome, OpenCodeHome
 from tests.support.secrets import GITHUB
 from tests.support.world import tree
 
@@ -66,8 +66,11 @@ def test_erasing_a_secret_makes_no_chat_look_lost(computer, first_release, later
     assert [len(texts) for texts in computer.codex.chats().values()] == [2]
 
 
-def test_a_chat_that_it_stored_but_could_not_read_is_found(computer, first_release):
+@pytest.mark.parametrize("has_a_database", [False, True])  # with one, it did not even note the files
+def test_a_chat_that_it_stored_but_could_not_read_is_found(computer, first_release, has_a_database):
     opencode = JsonFilesHome(computer.home)
+    if has_a_database:
+        OpenCodeHome(computer.home).chat("newer", "five", "six")
     gone, _ = opencode.chat("gone", "one", "two"), opencode.chat("there", "three", "four")
     assert not first_release(computer, "snapshot")
     opencode.delete(gone)

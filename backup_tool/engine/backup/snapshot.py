@@ -117,9 +117,8 @@ def take_snapshot(
         if repository is None and not dry_run:
             history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
         result = plan.preview if dry_run else _store(history, plan, options)
-        news = (
-            [] if options.quick or not result.manifest else [*reread_old_snapshots(history, result.manifest)]
-        )
+        full = None if options.quick else result.manifest
+        news = list(reread_old_snapshots(history, full)) if full else []
         if not dry_run:
             watcher.save(plan.trees)
         mistakes = [] if options.quick else _mistakes_in_excludes(history, options, plan, result.manifest)
