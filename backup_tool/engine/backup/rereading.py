@@ -1,7 +1,7 @@
 """After an upgrade, finds the chats that an older reader could not read and that are gone since.
 
-Snapshots never change. So one that turns out to hold such a chat is added a second time, as an import with
-the same files and a new catalogue, and every command then treats the chat like any other.
+A snapshot that turns out to hold such a chat is replaced, as `erase` replaces one, by one whose catalogue
+lists it too. Its files and its place in time stay, so every command treats the chat like any other.
 """
 
 from collections import Counter
@@ -13,7 +13,8 @@ from pathlib import Path
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.backup.app_snapshot import list_chats
 from backup_tool.engine.history.history import History
-from backup_tool.engine.privacy.erasure_state import is_unfinished
+from backup_tool.engine.privacy.exclusions import Erasure
+from backup_tool.engine.privacy.projects import Projects, with_subagents
 from backup_tool.engine.views.catalogue import read_catalogue, store_catalogue
 from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.stored import (
@@ -27,7 +28,7 @@ from backup_tool.engine.views.stored import (
 from backup_tool.errors import ChatbakError
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
-from backup_tool.repo.manifest import IMPORTED, FileEntry, Manifest
+from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.repo.repository import new_id
 from backup_tool.system import durable
 from backup_tool.system.plaintext import count
@@ -36,30 +37,34 @@ from backup_tool.system.plaintext import count
 def reread_old_snapshots(history: History, latest: Manifest) -> Iterator[str]:
     """Reread what this host's snapshots before the `latest` did not understand, and yield the news."""
     for tool, now in latest.tools.items():
-        app, mark = APPS[tool], history.repository.cache / "reread" / f"{tool}-{now.reader}"
+        notes, done = history.repository.cache / "reread" / f"{tool}-{now.reader}", set[str]()
+        with suppress(OSError, ValueError):
+            done.update(notes.read_text("ascii").split())
         whole = (each for each in with_files_of(tool, history.own) if not each.is_partial)
-        due = [each for each in whole if each.tools[tool].reader < now.reader]
-        if not (due and now.catalogue) or mark.exists() or is_unfinished(history.repository):
+        due = [each for each in whole if each.tools[tool].reader < now.reader and done.isdisjoint(each.ids)]
+        if not (due and now.catalogue):
             continue
-        try:
-            rereader = _Rereader(history, app, latest)
-            with history.context.progress.stage(f"Reading {app.title}'s earlier snapshots again"):
-                for old in reversed(due):
-                    rereader.reread(old)
-            durable.make_folders(mark.parent)
-            durable.write_file(mark, b"")
-        except ChatbakError as error:  # the new snapshot is safe, and the next one tries again
-            yield f"{app.title}'s earlier snapshots could not be read again. {error.message_and_hint}"
-            continue
-        if rereader.found:
-            yield (
-                f"Earlier snapshots hold {count(len(rereader.found), 'chat')} of {app.title} that an older "
-                "chatbak could not read. `chatbak lost` lists those that are gone."
-            )
+        app, rereader, failure = APPS[tool], None, None
+        with history.context.progress.stage(f"Reading {app.title}'s earlier snapshots again"):
+            for old in reversed(due):
+                try:
+                    rereader = rereader or _Rereader(history, app, latest)
+                    done.add(rereader.reread(old).id)
+                except ChatbakError as error:  # the new snapshot is safe, and the next one tries again
+                    failure = f"Snapshot {old.short_id} could not be read again. {error.message_and_hint}"
+        with suppress(ChatbakError):  # without the notes, the same is only read once more
+            durable.make_folders(notes.parent)
+            durable.write_file(notes, "\n".join(sorted(done)).encode())
+        if failure:
+            yield failure
+        if rereader and rereader.found:
+            yield from rereader.news()
+            history.repository.read_again()  # the next app must build on the replacements
+            history = History(history.context, history.repository)
 
 
 class _Rereader:
-    """Rereads one app's part of old snapshots. Give them newest first, so that few need be added."""
+    """Rereads one app's part of old snapshots. Give them newest first, so that few need be replaced."""
 
     def __init__(self, history: History, app: App, latest: Manifest) -> None:
         self._history, self._app, self._repository = history, app, history.repository
@@ -71,54 +76,71 @@ class _Rereader:
         """By a chat's id, and by whether its lossy copies count too."""
         for chat in (*history.every_version(app.name), *self._current.values()):
             self._note(chat)
-        self.found: set[str] = set()
+        self.found: dict[str, Chat] = {}
+        self._has_erased = False
 
-    def reread(self, old: Manifest) -> None:
-        """Add a snapshot as an import if it has more of some chat than any catalogue lists."""
+    def reread(self, old: Manifest) -> Manifest:
+        """Return a snapshot, after replacing it if it has more of some chat than any catalogue lists."""
         app, repository, record = self._app, self._repository, old.tools[self._app.name]
-        before, entries = self._tables.chats(old, app.name), self._tables.files(old, app.name)
-        unread = [entry for entry in entries if entry.blob.digest not in self._read_files]
+        before = {chat.id: chat for chat in self._tables.chats(old, app.name)}
+        unread = [e for e in self._tables.files(old, app.name) if e.blob.digest not in self._read_files]
         doubtful = self._not_understood(old, unread)
-        if not (doubtful or self._has_unlisted_chat(old, before, unread)):
-            return
+        if not (doubtful or self._has_unlisted_chat(old, list(before.values()), unread)):
+            return old
         self._read_files.update(entry.blob.digest for entry in doubtful)
-        understood = {c.id for c in before if c.messages and not (c.has_unread_content or c.remnant)}
+        # Those that were understood keep their lines, so a large database need not be read whole.
+        understood = {
+            c.id: c for c in before.values() if c.messages and not (c.has_unread_content or c.remnant)
+        }
         with repository.writer(self._history.context.reserve) as writer:
-            view = stored_view(repository, old, app.name)
-            listing = list_chats(app, view, self._current, writer, repository.reader)
-            chats = listing.chats or []
-            passed_over = understood | self._history.withheld.hidden_in(app.name, chats, are_current=False)
-            longer = (chat for chat in chats if chat.messages > self._most_messages[chat.id, chat.remnant])
-            news = [chat for chat in longer if chat.id not in passed_over]
+            view, known = stored_view(repository, old, app.name), self._current | understood
+            listing = list_chats(app, view, known, writer, repository.reader, understood)
+            others = [chat for chat in listing.chats or () if chat.id not in understood]
+            news = [chat for chat in others if chat.messages > self._most_messages[chat.id, chat.remnant]]
             if not news:
-                return
+                return old
+            # Any further chat would seem to vanish in the next snapshot, whose catalogue stays as it is.
+            needed = {name for chat in news for name in chat.needs} - before.keys()
+            added = [*news, *(chat for chat in others if chat.id in needed)] if record.catalogue else others
+            chats = [chat for _, chat in sorted((before | {chat.id: chat for chat in added}).items())]
             record = replace(
                 record,
                 catalogue=store_catalogue(chats, writer),
                 chats=len(chats),
-                reader=app.reader_version,
-                not_understood=tuple(listing.not_understood),
+                not_understood=record.not_understood if record.catalogue else tuple(listing.not_understood),
             )
-            size = writer.publish()
-        repository.commit(
-            Manifest(
-                id=new_id(),
-                created=old.created,
-                sequence=0,
-                host=old.host,
-                tools={app.name: record},
-                label=f"{old.short_id} read again",
-                reason=IMPORTED,
-                excludes=old.excludes,
-                stored_bytes=size,
-                chats=count_chats(chats),
-                only_some_chats=old.only_some_chats,
-                masked=old.masked,
-            )
-        )
+            writer.publish()
+        self._extend_erasures(old, chats)
+        counts = Counter(old.chats) + Counter(count_chats([c for c in chats if c.id not in before]))
+        tools = old.tools | {app.name: record}
+        repository.commit(new := replace(old, id=new_id(), replaces=old.ids, tools=tools, chats=dict(counts)))
         for chat in news:
             self._note(chat)
-            self.found.add(chat.id)
+            self.found[chat.id] = chat
+        return new
+
+    def news(self) -> Iterator[str]:
+        """Yield what the user must know of the chats that were found."""
+        app = self._app
+        hidden = self._history.withheld.hidden_in(app.name, list(self.found.values()), are_current=False)
+        if shown := self.found.keys() - hidden:
+            yield (
+                f"Earlier snapshots hold {count(len(shown), 'chat')} of {app.title} that an older "
+                "chatbak could not read. `chatbak lost` lists those that are gone."
+            )
+        if self._has_erased:
+            yield (
+                f"Earlier snapshots turn out to hold more of {app.title}'s chats from an erased project. "
+                "Run `chatbak erase` to take them out too."
+            )
+
+    def _extend_erasures(self, old: Manifest, chats: list[Chat]) -> None:
+        """Record as erased the chats that went unseen when their project was erased. That hides them."""
+        exclusions, machine = self._history.withheld.exclusions, self._history.context.machine
+        going = with_subagents(chats, (), Projects(digests=exclusions.projects_at(old.created)))
+        if unseen := [c.key for c in chats if c.id in going and not self._most_messages[c.id, True]]:
+            exclusions.record(self._repository, Erasure.of(machine.now_ms(), machine.host_id, unseen, {}, ()))
+            self._has_erased = True
 
     def _not_understood(self, old: Manifest, entries: list[FileEntry]) -> list[FileEntry]:
         """Return those of a snapshot's files that its reader is known to have had trouble with."""

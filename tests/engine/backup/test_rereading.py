@@ -1,5 +1,6 @@
 """After an upgrade, the chats that an older reader missed are lost chats like any others."""
 
+import shutil
 from contextlib import contextmanager
 from unittest import mock
 
@@ -7,11 +8,13 @@ import pytest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.backup import rereading
-from backup_tool.errors import NoSpace
+from backup_tool.engine.views.stored import SnapshotTables
+from backup_tool.errors import NoSpace, RepositoryDamaged
 from tests.support.client_project import places_with
 
 pytestmark = pytest.mark.slow
 NEWS = "that an older chatbak could not read"
+KEEP_NO_PERIODS = [f"--keep-{period}=0" for period in ("hourly", "daily", "weekly", "monthly")]
 
 
 @contextmanager
@@ -32,8 +35,8 @@ def older_reader(tool, missed):
         yield
 
 
-def imports(world):
-    return [each for each in world.json("snapshots")["snapshots"] if each["reason"] == "imported"]
+def snapshots(world):
+    return [each["id"] for each in world.json("snapshots")["snapshots"]]
 
 
 @pytest.fixture
@@ -43,7 +46,7 @@ def missed(world, cursor):
     with older_reader("cursor", "missed"):
         cursor.chat("missed", "the walrus", "two", transcript=False, project="/p/zoo")
         world.snapshot()
-        cursor.say("missed", "three", "four")
+        cursor.say("missed", "three", "its tusks")
         world.snapshot()
         cursor.delete("missed")
         cursor.say("seen", "three", "four")
@@ -52,14 +55,17 @@ def missed(world, cursor):
 
 
 def test_it_is_reported_once_and_comes_back_whole(world, missed):
+    before = snapshots(world)
     assert NEWS in "".join(world.snapshot()["warnings"])
-    assert (world.lost(), len(imports(world))) == ({"missed": "vanished"}, 1)
+    assert world.lost() == {"missed": "vanished"}
+    assert (len(snapshots(world)), len(set(before) - set(snapshots(world)))) == (4, 1)
+    assert len(world.texts("missed", "--snapshot", before[1])) == 4  # its old id still names it
     with mock.patch.object(rereading, "list_chats", side_effect=AssertionError):
         assert world.snapshot()["warnings"] == []
     world.run("prune", "--keep-last", 1)
     world.run("verify", "--deep")
     assert world.restore() == {"missed": "restore"}
-    assert world.texts("missed", "--snapshot", "now") == ["the walrus", "two", "three", "four"]
+    assert world.texts("missed", "--snapshot", "now") == ["the walrus", "two", "three", "its tusks"]
 
 
 def test_its_project_can_be_erased(world, missed):
@@ -67,6 +73,79 @@ def test_its_project_can_be_erased(world, missed):
     world.run("erase", "--project", "/p/zoo", "--yes")
     world.snapshot()
     assert (world.lost(), places_with(world, "the walrus")) == ({}, [])
+
+
+def test_a_project_that_was_erased_before_does_not_come_back(world, cursor, missed):
+    cursor.chat("known", project="/p/zoo")
+    world.run("erase", "--project", "/p/zoo", "--yes")
+    warnings = "".join(world.snapshot()["warnings"])
+    assert (world.lost(), NEWS in warnings, "`chatbak erase`" in warnings) == ({}, False, True)
+    world.run("erase", "--yes")
+    assert places_with(world, "the walrus") == []
+
+
+def test_an_ignored_project_stays_hidden_and_can_be_erased(world, missed):
+    world.run("ignore", "/p/zoo")
+    assert (world.snapshot()["warnings"], world.lost()) == ([], {})
+    world.run("erase", "--project", "/p/zoo", "--yes")
+    assert places_with(world, "the walrus") == []
+
+
+def test_prune_lets_go_of_it_once_it_is_forgotten(world, missed):
+    world.snapshot()
+    world.run("prune", "--keep-last", 1, *KEEP_NO_PERIODS)
+    assert places_with(world, "its tusks")
+    world.run("forget", "missed", "--yes")
+    world.run("prune", "--keep-last", 1, *KEEP_NO_PERIODS)
+    assert places_with(world, "its tusks") == []
+
+
+def test_what_the_user_had_overwritten_is_no_loss(world, claude):
+    claude.chat("c", "one", "two")
+    with older_reader("claude-code", "missed"):
+        first = world.snapshot()["id"]
+        claude.say("c", "three", "four")
+        claude.chat("missed")
+        world.restore(first, "--chat", "c", "--overwrite")
+    claude.delete("missed")
+    world.snapshot()
+    assert world.lost() == {"missed": "vanished"}
+
+
+def test_two_apps_in_one_snapshot_and_a_pushed_copy(world, claude, cursor, tmp_path):
+    claude.chat("a"), claude.chat("b"), cursor.chat("c", transcript=False), cursor.chat("d")
+    with older_reader("claude-code", "a"), older_reader("cursor", "c"):
+        world.snapshot()
+    world.run("push", tmp_path / "away", "--no-encrypt")
+    claude.delete("a"), cursor.delete("c")
+    world.snapshot()
+    world.run("push", "--prune")
+    shutil.rmtree(world.repo)
+    world.run("pull", tmp_path / "away")
+    assert (world.lost(), len(snapshots(world))) == ({"a": "vanished", "c": "vanished"}, 2)
+
+
+def test_a_lost_cache_changes_no_snapshot_again(world, missed):
+    world.snapshot()
+    before = snapshots(world)
+    (marks,) = world.folder.rglob("reread")
+    shutil.rmtree(marks)
+    assert (world.snapshot()["warnings"], snapshots(world)[:-1]) == ([], before)
+
+
+def test_a_damaged_snapshot_does_not_hide_those_before_it(world, missed):
+    damaged, files = snapshots(world)[-1], SnapshotTables.files
+
+    def failing(tables, manifest, tool):
+        if manifest.id == damaged:
+            raise RepositoryDamaged("A pack is missing.")
+        return files(tables, manifest, tool)
+
+    with mock.patch.object(
+        rereading, "SnapshotTables", type("Damaged", (SnapshotTables,), {"files": failing})
+    ):
+        assert "could not be read again" in "".join(world.snapshot()["warnings"])
+    assert world.lost() == {"missed": "vanished"}
 
 
 def test_a_failure_costs_only_a_warning_and_is_made_up_for(world, missed):
@@ -90,4 +169,5 @@ def test_nothing_is_added_for_a_chat_that_is_still_there(world, claude):
     with older_reader("claude-code", "c"):
         world.snapshot()
     claude.say("c", "three", "four")
-    assert (world.snapshot()["warnings"], imports(world)) == ([], [])
+    before = snapshots(world)
+    assert (world.snapshot()["warnings"], snapshots(world)[:-1]) == ([], before)
