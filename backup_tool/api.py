@@ -256,7 +256,8 @@ class Chatbak:
     ) -> list[Hit]:
         """Find chats by their words, best match first and looser ones last. Any text is a valid query.
 
-        `semantic` also finds chats that mean the same. With `wait`, it first embeds all, however many.
+        `semantic` also finds chats that mean the same. It has a time limit, and tells `progress` how many
+        chats that left out. With `wait`, it first covers all, however many.
         """
         from backup_tool.library.search.query import Query
         from backup_tool.library.search.search import SearchRequest, search

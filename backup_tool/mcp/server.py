@@ -75,7 +75,8 @@ def _handler(tool: Tool, connect: _Connect, redact: bool) -> Callable[..., str]:
             failure = explained(error)
             raise ToolError(printable(failure.message_and_hint)) from error
         if notices.texts:
-            answer["warnings"] = list(notices.texts)[:_MOST_WARNINGS]
+            # The last ones are about this very answer, such as that some chats were not searched.
+            answer["warnings"] = list(notices.texts)[-_MOST_WARNINGS:]
         return printable(json.dumps(answer, ensure_ascii=False, separators=(",", ":")))
 
     return _without_first_parameter(call)

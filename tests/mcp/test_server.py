@@ -1,13 +1,21 @@
 import asyncio
 import json
 import sys
+import time
 import tomllib
+from functools import partial
+from itertools import count
 
+import anyio
 import pytest
 
+from backup_tool import Chatbak
+from backup_tool.library.search import indexing
+from backup_tool.mcp.server import _handler
+from backup_tool.mcp.tools import ChatTools
 from tests.support.embedding_model import use_model
 from tests.support.mcp_client import talk
-from tests.support.world import tree
+from tests.support.world import tree, write
 
 KEY = "sk-ant-" + "a1B2" * 10
 
@@ -128,3 +136,22 @@ def test_without_the_sdk_the_error_says_how_to_get_it(world, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
     monkeypatch.delitem(sys.modules, "backup_tool.mcp.server", raising=False)
     assert "[mcp]" in world.json("mcp", code=1)["error"]["hint"]
+
+
+@pytest.mark.slow
+def test_other_warnings_do_not_crowd_out_that_a_search_was_cut_short(world, claude, monkeypatch):
+    use_model(world)
+    for name in ("old", "new"):
+        claude.chat(name, "Hello there, again", f"The {name} walrus sleeps.")
+    world.snapshot()
+    for number in range(6):
+        write(world.repo / f"snapshots/{number:016}.json", "damaged")
+    monkeypatch.setattr(indexing, "LARGE_BACKLOG", 1)
+
+    def connect(progress):
+        return Chatbak(world.repo, home=world.home, config=world.config, progress=progress)
+
+    search = partial(_handler(ChatTools.search_chats, connect, False), query="walrus", semantic=True)
+    monkeypatch.setattr(time, "monotonic", count(0.0, 60).__next__)
+    answer = json.loads(anyio.run(anyio.to_thread.run_sync, search))
+    assert "not searched by words" in answer["warnings"][-1]
