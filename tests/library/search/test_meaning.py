@@ -15,7 +15,6 @@ import pytest
 
 from backup_tool import Chatbak, Progress
 from backup_tool.library.search import indexing
-from backup_tool.library.search.meaning import embedding
 from tests.support.embedding_model import model_folder, use_model
 
 pytestmark = pytest.mark.slow
@@ -225,7 +224,8 @@ def test_a_large_backlog_goes_newest_first_and_says_what_is_left(world, claude, 
         hurried = world.json("search", "--semantic", "yeasty loaves")
     assert "nor 268 titles. Search by words does." in hurried["warnings"][-1]
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "_SMALL_BACKLOG", 40)
+        # By name, as every suite imports this file, and NumPy does not load under Wine.
+        patch.setattr("backup_tool.library.search.meaning.embedding._SMALL_BACKLOG", 40)
         first = world.json("search", "--semantic", "yeasty loaves")
     assert [hit["id"] for hit in first["hits"]] == ["newest"]
     assert "titles" not in first["warnings"][-1]
