@@ -196,7 +196,8 @@ class Chatbak:
         from backup_tool.library.cache import remove_caches
 
         with self._history(required=False) as history:
-            result = plan_ignoring(history, None if project is None else os.fspath(project), undo=undo)
+            name = None if project is None else os.fspath(project)
+            result = plan_ignoring(history, name, undo=undo, dry_run=dry_run)
         if dry_run or not result.changes:
             return result
         self.configure("ignore", [each.path for each in result.projects] or None)

@@ -138,8 +138,7 @@ class Guard:
         app, withheld = self._app, self._withheld
         self._uses = Uses.load(withheld, app.name)
         if not self.follows_same_rules:  # a prompt history still names the chats that only old snapshots hold
-            stored = {chat.id: chat for chat in self._history.every_version(app.name)}
-            self._remember(app.name, list(stored.values()))
+            self._remember(app.name, self._history.last_versions(app.name))
         for companion in app.companions:
             self._remember_live_chats(APPS[companion])
         before, remembered = withheld.ids_in(app.name), dict(withheld.left_out.chats(app.name))

@@ -18,6 +18,7 @@ from backup_tool.engine.context import Context
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.history.snapshot_names import LIST_HINT, is_called, of_host, pick
 from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.privacy.left_out import note_versions
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.catalogue import outline_blob
 from backup_tool.engine.views.excludes import Excludes
@@ -123,6 +124,12 @@ class History:
         for manifest in self.manifests:
             with suppress(RepositoryDamaged):
                 yield from self._catalogues.chats(manifest, tool, only_changed=True)
+
+    def last_versions(self, tool: str) -> list[Chat]:
+        """Return each chat's newest version, with the last project that it had."""
+        last: dict[str, Chat] = {}
+        note_versions(last, self.every_version(tool))
+        return list(last.values())
 
     def require_snapshots(self) -> None:
         if self.manifests:

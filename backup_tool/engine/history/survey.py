@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -121,7 +122,7 @@ class Survey:
         if tool not in self._spared:
             from backup_tool.engine.privacy.spared import Spared  # slow to import, and rarely needed
 
-            view, stored = self.trees[tool], self._history.every_version(tool)
+            view, stored = self.trees[tool], partial(self._history.last_versions, tool)
             self._spared[tool] = Spared(self.withheld, view[0].app, view, self.all_chats.get(tool), stored)
         return self._spared[tool]
 

@@ -35,7 +35,7 @@ class LeftOutChats:
         return self._chats[tool]
 
     def note(self, tool: str, chats: Iterable[Chat]) -> None:
-        self.chats(tool).update((chat.id, _without_words(chat)) for chat in chats)
+        note_versions(self.chats(tool), map(_without_words, chats))
 
     def note_unread(self, tool: str, chats: Iterable[Chat]) -> None:
         """Add the chats that are not known yet, without a fingerprint, so that they are still read."""
@@ -47,8 +47,9 @@ class LeftOutChats:
         self.chats(tool)  # which refuses a newer format
         return self._read(f"{tool}.uses")
 
-    def save(self, tool: str, uses: bytes) -> None:
-        self._write(f"{tool}.uses", uses)
+    def save(self, tool: str, uses: bytes | None = None) -> None:
+        if uses is not None:
+            self._write(f"{tool}.uses", uses)
         records = [chat_to_record(chat, None) for chat in self.chats(tool).values()]
         self._write(f"{tool}.json", jsontext.dumps({"format": _FORMAT, "chats": records}))
 
@@ -69,6 +70,13 @@ class LeftOutChats:
         if self._folder and data != self._read(name):
             durable.make_folders(self._folder)
             durable.write_file(self._folder / name, data)
+
+
+def note_versions(by_id: dict[str, Chat], later: Iterable[Chat]) -> None:
+    """Put in some chats' later versions. One that has lost its project, as an unlisted one may, keeps it."""
+    for chat in later:
+        has_lost_it = not chat.project and chat.id in by_id
+        by_id[chat.id] = replace(chat, project=by_id[chat.id].project) if has_lost_it else chat
 
 
 def _without_words(chat: Chat) -> Chat:

@@ -1,6 +1,6 @@
 """Tells a write what it must leave on the disk, and a journal what it must not record."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -25,11 +25,16 @@ class Spared:
     """The withheld chats and secrets that one app has on disk.
 
     No snapshot or journal may hold them, so no write may remove them. `live` are the chats on disk, or None
-    if the app's reader failed, and `stored` are those of the snapshots.
+    if the app's reader failed, and `stored` returns their last versions in the snapshots.
     """
 
     def __init__(
-        self, withheld: Withheld, app: App, view: View, live: Sequence[Chat] | None, stored: Iterable[Chat]
+        self,
+        withheld: Withheld,
+        app: App,
+        view: View,
+        live: Sequence[Chat] | None,
+        stored: Callable[[], list[Chat]],
     ) -> None:
         self.secrets = withheld.secrets
         self.removal: Removal | None = None
@@ -38,7 +43,7 @@ class Spared:
         if not withheld.has_chats_in(app.name):
             return
         known = list(withheld.left_out.chats(app.name).values()) if live is None else live
-        newest = list({chat.id: chat for chat in stored}.values())
+        newest = stored()
         gone = withheld.ids_in(app.name, newest) - {chat.id for chat in known}
         ids, uses = withheld.ids_in(app.name, known) | gone, Uses.load(withheld, app.name)
         self.removal = Removal(app, view, known, ids, withheld.projects, uses, may_read=live is not None)

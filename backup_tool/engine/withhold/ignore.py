@@ -13,6 +13,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
 from backup_tool.engine.withhold.folders import as_folder, folder_meant, related_projects
@@ -49,14 +50,16 @@ class Ignoring:
         return vars(self) | {"projects": [vars(project) for project in self.projects]}
 
 
-def plan_ignoring(history: History, project: str | None, *, undo: bool) -> Ignoring:
-    """Return what is ignored once a project is added, or with `undo` removed. It changes nothing."""
+def plan_ignoring(history: History, project: str | None, *, undo: bool, dry_run: bool) -> Ignoring:
+    """Return what is ignored once a project is added, or with `undo` removed. The caller stores that."""
     if undo and project is None:
         raise BadUsage("Say which project to back up again.", "`chatbak ignore` lists the ignored ones.")
     ignorer, before = _Ignorer(history), list(history.context.config.ignore)
     if project is None:
         return ignorer.describe(before)
     folder, folders = ignorer.after_removing(project) if undo else ignorer.after_adding(project)
+    if not (undo or dry_run):
+        ignorer.remember_chats_in(folder)
     return replace(ignorer.describe(folders), project=folder, changes=folders != before)
 
 
@@ -65,7 +68,7 @@ class _Ignorer:
 
     def __init__(self, history: History) -> None:
         self._context, self._any_case = history.context, history.context.machine.os != "linux"
-        self._survey = Survey(history, select_apps(), mention_not_understood=False)
+        self._history, self._survey = history, Survey(history, select_apps(), mention_not_understood=False)
         self._on_disk = [chat for chats in self._survey.all_chats.values() for chat in chats]
         everything = history.with_nothing_withheld()
         self._stored = [
@@ -95,6 +98,18 @@ class _Ignorer:
         if len(rest) == len(ignored):
             raise NotFound(f"{name} is not ignored.", "`chatbak ignore` lists the projects that are.")
         return folder, rest
+
+    def remember_chats_in(self, folder: str) -> None:
+        """Note a folder's chats at once, since by the next snapshot nothing may tell that they were its."""
+        left_out = Withheld.of(self._context, None).left_out
+        projects = self._projects([folder, without_links(folder)])
+        for tool in APPS:
+            live = self._survey.all_chats.get(tool, [])
+            placed = {chat.id for chat in live if chat.project}
+            chats = [*live, *(chat for chat in self._history.last_versions(tool) if chat.id not in placed)]
+            if ids := with_subagents(chats, (), projects):
+                left_out.note_unread(tool, (chat for chat in chats if chat.id in ids))
+                left_out.save(tool)
 
     def describe(self, folders: Sequence[str]) -> Ignoring:
         result, cross_app = Ignoring(), CrossAppCopies(self._on_disk)

@@ -325,3 +325,33 @@ def test_an_agent_of_cursors_sdk_that_has_no_state_yet(world, cursor):
     world.run("config", "set", "ignore", PROJECT)
     world.snapshot()
     assert (places_with(world, WORD), bool(places_with(world, "a public matter"))) == ([], True)
+
+
+@slow
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_chat_that_has_lost_its_project_with_its_listing_is_still_ignored(world, by_hand):
+    cursor = CursorHome(world.home)
+    cursor.chat("ours", "one", "two")
+    cursor.chat("theirs", "one", "two", project=PROJECT, transcript=False)
+    world.snapshot()
+    cursor.unlist("theirs")
+    world.snapshot()
+    world.run(*(("config", "set", "ignore") if by_hand else ("ignore",)), CLIENT)
+    cursor.put("bubbleId:theirs:later", {"type": 1, "text": WORD})
+    if by_hand:
+        world.snapshot()
+    assert world.json("lost")["chats"] == []
+    world.snapshot()
+    assert places_with(world, WORD) == []
+
+
+@slow
+def test_the_prompts_of_a_chat_that_is_deleted_right_after_ignore_stay_out(world):
+    codex = CodexHome(world.home)
+    codex.chat("ours", "one", "two")
+    theirs = codex.chat("theirs", WORD, "two", cwd=PROJECT)
+    write(world.home / ".codex/history.jsonl", prompts({"session_id": theirs, "text": WORD}))
+    world.run("ignore", CLIENT)
+    codex.delete(theirs)
+    world.snapshot()
+    assert places_with(world, WORD) == []

@@ -140,6 +140,8 @@ class Life(Stage):
         chat = self._pick(computer.listed)
         lose = self.chance.choice((computer.delete, computer.damage))
         self._note(lose.__name__)
+        if chat[0] == "cursor" and lose == computer.damage:
+            self.losses.note_unlisted(computer, chat)
         lose(chat)
 
     def uninstall(self, computer):

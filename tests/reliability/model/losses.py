@@ -5,7 +5,14 @@ from tests.reliability.model.workstation import TOOLS
 
 class Losses:
     def __init__(self, oracle):
-        self._oracle, self._unsure = oracle, set()
+        self._oracle, self._unsure, self._hidden = oracle, set(), set()
+
+    def note_unlisted(self, computer, chat):
+        """The oracle sees only listed chats, so it cannot tell whether one is saved later on."""
+        if chat not in {
+            each.owner for each in self._oracle.books[computer].owed if each.computer is computer
+        }:
+            self._hidden.add((computer, chat))
 
     def doubt(self, computer, families):
         """Stop judging these families, as what they lack from now on may have gone on purpose."""
@@ -19,7 +26,11 @@ class Losses:
         }
         for chat, family in oracle.families.items():
             # Nothing is owed of a chat that was erased on the other computer, yet this one may not know.
-            if oracle.is_given_up(family) or (computer, family) in self._unsure:
+            if (
+                oracle.is_given_up(family)
+                or (computer, family) in self._unsure
+                or (computer, chat) in self._hidden
+            ):
                 behind.add(chat)
         return behind
 

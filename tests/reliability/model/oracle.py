@@ -49,7 +49,7 @@ class Books:
     had: set = field(default_factory=set)
     """Every chat that has been on its disk."""
     read: set = field(default_factory=set)
-    """The chats that were on its disk during a snapshot."""
+    """The chats that were on its disk during a snapshot or `ignore`."""
     since_erased: set = field(default_factory=set)
     """The messages that were added to a chat that it knew to be erased."""
     erased_here: set = field(default_factory=set)
@@ -128,6 +128,7 @@ class Oracle:
     def ignore(self, computer, project):
         """Older snapshots and other computers keep what they have, so this covers only what is new."""
         self.books[computer].ignored.add(project)
+        self.books[computer].read.update(computer.listed)
         elsewhere = set(traces_in(computer.destination))
         for each in self.books:
             elsewhere.update(each.traces(), () if each is computer else each.on_disk)
