@@ -52,7 +52,8 @@ def _stranded(tree: Tree) -> Iterator[tuple[KiroSession, KiroSession]]:
         # Once a workspace gains or loses a folder, Kiro opens its chats as empty shells in the new bucket.
         shells = (other for other in others if (other.bucket, other.id) in well_filed)
         neighbour = max(shells, key=lambda shell: last_used[shell.bucket], default=None)
-        if not neighbour or last_used[neighbour.bucket] < last_used[session.bucket]:
+        # One that is no newer is what an interrupted relink has left behind.
+        if not neighbour or last_used[neighbour.bucket] <= last_used[session.bucket]:
             neighbour = in_bucket.get(bucket_of(session.folders)) if _is_misfiled(session) else None
         if neighbour and not (session.is_shell or session.is_removed):
             yield session, neighbour

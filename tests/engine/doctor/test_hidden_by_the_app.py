@@ -163,7 +163,7 @@ class TestMore:
         chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
         write(gemini.file(chat).with_suffix(".json"), {}).chmod(0)
         result = world.run_process("doctor", "--json", unprivileged=True)
-        assert json.loads(result.stdout)["findings"] == []
+        assert [finding["kind"] for finding in json.loads(result.stdout)["findings"]] == ["unread"]
 
     def test_exact_brings_back_gemini_files_of_which_none_is_understood(self, world):
         gemini = GeminiHome(world.home)
