@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,15 +18,17 @@ from backup_tool.model.message import Message
 from backup_tool.model.places import below_home
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob, FrameId
-from backup_tool.repo.frames import unpack_copy
+from backup_tool.repo.frames import stored_bytes, unpack_copy
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.pack import Frame, read_frames
 from backup_tool.repo.repository import Repository
 from backup_tool.repo.threads import map_ahead
+from backup_tool.system.second_process import second_process
 
 _PLAIN_WORDS = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ,._-]{15,59}")
 """These are spelled the same in JSON, in a row and in protobuf."""
 _MOST_PHRASES = 16
+_WORTH_A_PROCESS = 16 << 20
 _SECRET = b""
 """Stands for any erased secret among the phrases that were found."""
 
@@ -88,9 +90,26 @@ class FinalSearch:
 
     def __init__(self, repository: Repository, secrets: ErasedSecrets, phrases: Collection[bytes]) -> None:
         self._repository, self._secrets, self._phrases = repository, secrets, phrases
+        self._clean: set[bytes] = set()
+        """The hashes of the frames that a second process has searched, and found nothing in."""
         self.unreadable: set[Path] = set()
         self.quoting: set[ChatKey] = set()
         """The chats that stay, and have one of the phrases among their own words."""
+
+    @contextmanager
+    def started_on(self, packs: Collection[Path]) -> Iterator[None]:
+        """Have a second process search large packs during the block, as most of their frames will stay."""
+        if (
+            not (self._secrets or self._phrases)
+            or sum(pack.stat().st_size for pack in packs) < _WORTH_A_PROCESS
+        ):
+            yield
+            return
+        known = len(self._secrets.values)
+        with second_process(clean_frames, packs, self._secrets, list(self._phrases)) as found:
+            yield
+            if len(self._secrets.values) == known:  # or else it has not looked for all of them
+                self._clean.update(*found)
 
     def run(self, packs: Iterable[Path], advance: Advance) -> list[StoredText]:
         """Return what still has erased text in these packs."""
@@ -98,26 +117,23 @@ class FinalSearch:
             return []
         frames = [frame for path in packs for frame in read_frames(path)[0]]
         hits: set[FrameId] = set()
-        for frame, raw in zip(frames, map_ahead(self._unpacked, frames), strict=True):
+        for frame, raw in zip(frames, map_ahead(self._unsearched, frames), strict=True):
             if self._found_in(raw):
                 hits.add(frame.id)
             advance(frame.stored_size)
         return self._holders_of(hits) if hits else []
 
-    def _unpacked(self, frame: Frame) -> bytes:
+    def _unsearched(self, frame: Frame) -> bytes:
         try:
-            return unpack_copy(frame)
+            if frame.hash not in self._clean:
+                return unpack_copy(frame)
+            stored_bytes(frame)  # which proves that these are the bytes that were searched
         except RepositoryDamaged:
             self.unreadable.add(frame.pack)
-            return b""
+        return b""
 
     def _found_in(self, data: bytes) -> set[bytes]:
-        found: set[bytes] = set()
-        for plain in possible_readings(data):
-            found.update(phrase for phrase in self._phrases if phrase in plain)
-            if self._secrets and self._secrets.are_in(plain):
-                found.add(_SECRET)
-        return found
+        return _found_in(data, self._secrets, self._phrases)
 
     def _holders_of(self, hits: set[FrameId]) -> list[StoredText]:
         by_text: defaultdict[bytes, list[StoredText]] = defaultdict(list)
@@ -145,6 +161,23 @@ class FinalSearch:
                 self.quoting.add(chat.key)
                 return True
         return False
+
+
+def clean_frames(
+    packs: Iterable[Path], secrets: ErasedSecrets, phrases: Collection[bytes]
+) -> Iterator[set[bytes]]:
+    """Be the second process: yield, for each pack, the hashes of the frames that have no erased text."""
+    for frames, _ in map(read_frames, packs):
+        yield {frame.hash for frame in frames if not _found_in(unpack_copy(frame), secrets, phrases)}
+
+
+def _found_in(data: bytes, secrets: ErasedSecrets, phrases: Collection[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    for plain in possible_readings(data):
+        found.update(phrase for phrase in phrases if phrase in plain)
+        if secrets and secrets.are_in(plain):
+            found.add(_SECRET)
+    return found
 
 
 def _read_chats(

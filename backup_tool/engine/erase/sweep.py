@@ -24,7 +24,6 @@ from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.verify.damage import stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables
-from backup_tool.model.chat import ChatKey
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -97,7 +96,9 @@ class Sweep:
         manifests.sort(key=lambda manifest: (manifest.is_reduced, manifest.is_imported))
         with stopping_at_damage("`erase` cannot go on"):
             phrases = sample_phrases(repository, manifests, self._exclusions.chats)
-            self._replace_documents(manifests)
+            search = FinalSearch(repository, self.secrets, phrases.keys())
+            with search.started_on(set(repository.reader.frames.packs) - searched):
+                self._replace_documents(manifests)
             has_failed = bool(self._result.not_erased)
             self._replace_labels()
             self._replace_matches()
@@ -105,7 +106,9 @@ class Sweep:
             repository.read_again()
             is_zeroed = self._zero_unused_data()
             self._clear_caches()
-            tainted = self._search(phrases, set(repository.reader.frames.packs) - searched)
+            tainted = self._search(search, set(repository.reader.frames.packs) - searched)
+        if self._result.chats:
+            self._result.checked = describe_phrases(phrases, self._result.chats)
         if is_zeroed:
             state = repository.provenance.erasing
             if has_failed:
@@ -247,9 +250,9 @@ class Sweep:
             if path.is_file() and (found.chats or not path.name.startswith(_SECRETS_CACHE)):
                 durable.remove(path)
 
-    def _search(self, phrases: dict[bytes, ChatKey], packs: set[Path]) -> set[str]:
+    def _search(self, search: FinalSearch, packs: set[Path]) -> set[str]:
         """Name what still holds erased text, and return the digests of those files."""
-        search, result = FinalSearch(self._repository, self.secrets, phrases.keys()), self._result
+        result = self._result
         size = sum(pack.stat().st_size for pack in packs)
         with self._context.progress.stage("Searching for what is left", size) as advance:
             holders = search.run(sorted(packs), advance)
@@ -259,8 +262,6 @@ class Sweep:
         result.fail(*(f"{path} is damaged, so it cannot be checked." for path in sorted(search.unreadable)))
         for key in sorted(search.quoting):
             result.warnings.append(f"{key} has some of the same words, and was not erased.")
-        if result.chats:
-            result.checked = describe_phrases(phrases, result.chats)
         return {holder.blob.digest for holder in holders}
 
 

@@ -5,6 +5,7 @@ Decoding every record is slow. So a quick search comes first, which has false ma
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import BinaryIO
 
 from backup_tool.engine.privacy.encodings import (
@@ -139,5 +140,9 @@ class ErasedSecrets:
         self._knows_all = self._exclusions.are_all_among(self._distinctive)
         # A password such as `admin` is masked only where the words around it show that it is one.
         in_context = self.values - self._distinctive
-        chooses = (lambda match: match.value in in_context) if in_context else None
+        chooses = partial(_has_value_among, in_context) if in_context else None
         self._masker = SecretMasker(self._distinctive, chooses)
+
+
+def _has_value_among(values: set[bytes], match: SecretMatch) -> bool:
+    return match.value in values

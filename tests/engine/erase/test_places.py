@@ -8,6 +8,7 @@ import apsw
 import pytest
 import zstandard
 
+from backup_tool.repo.frames import unpack_copy
 from backup_tool.repo.patching import Patcher
 from backup_tool.sqlite.errors import find_corruption
 from tests.engine.erase.conftest import MASKED, PRIVATE, WITH_KEY, erase, holders, ids, secret_id
@@ -339,3 +340,25 @@ def test_a_large_database_is_checked_by_its_changed_pages(world, cursor, monkeyp
     result = world.run("erase", "--secret", secret_id(world), "--yes", code=int(is_damaged))
     assert ("Nothing was deleted" in result.err) == (ids(world) == [snapshot]) == is_damaged
     assert bool(whole_checks) == bool(holders(world, GITHUB)) == is_damaged
+
+
+@slow
+def test_what_a_second_process_found_clean_is_not_searched_again(world, claude, codex, monkeypatch):
+    def note_and_unpack(frame):
+        searched.append(raw := unpack_copy(frame))
+        return raw
+
+    codex.chat("other", "about gardening", "yes")
+    world.snapshot()
+    write(claude.root / "plans/notes.md", f"Copied by hand: {PRIVATE[0]}")
+    world.snapshot()
+    claude.chat("private", *PRIVATE)
+    claude.chat("leaky", WITH_KEY, f"DB_PASSWORD={PASSWORD}")
+    world.snapshot()
+    searched, listed = [], world.json("secrets", "--possible")["secrets"]
+    monkeypatch.setattr("backup_tool.engine.erase.search._WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("backup_tool.engine.erase.search.unpack_copy", note_and_unpack)
+    result = erase(world, "private", *(f"--secret={secret['id']}" for secret in listed), code=3)
+    assert result["not_erased"] == [".claude/plans/notes.md still holds some of the text."]
+    assert holders(world, GITHUB, PASSWORD) == []
+    assert b"gardening" not in b"".join(searched)
