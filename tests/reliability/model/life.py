@@ -141,7 +141,7 @@ class Life(Stage):
         lose = self.chance.choice((computer.delete, computer.damage))
         self._note(lose.__name__)
         if chat[0] == "cursor" and lose == computer.damage:
-            self.losses.note_unlisted(computer, chat)
+            self.losses.note_unlisted(chat)
         lose(chat)
 
     def uninstall(self, computer):

@@ -7,12 +7,11 @@ class Losses:
     def __init__(self, oracle):
         self._oracle, self._unsure, self._hidden = oracle, set(), set()
 
-    def note_unlisted(self, computer, chat):
-        """The oracle sees only listed chats, so it cannot tell whether one is saved later on."""
-        if chat not in {
-            each.owner for each in self._oracle.books[computer].owed if each.computer is computer
-        }:
-            self._hidden.add((computer, chat))
+    def note_unlisted(self, chat):
+        """The oracle sees only listed chats, so it cannot tell who saves this one later, as after a sync."""
+        for computer, books in self._oracle.books.items():
+            if not any((each.computer, each.owner) == (computer, chat) for each in books.owed):
+                self._hidden.add((computer, chat))
 
     def doubt(self, computer, families):
         """Stop judging these families, as what they lack from now on may have gone on purpose."""
