@@ -73,7 +73,8 @@ def test_a_lost_list_comes_back_before_the_newer_messages(world, story):
     chat = next(steps)
     world.snapshot()
     next(steps, None)
-    assert world.changes() == {chat: "shrunk"}
+    # Gemini's log still has the earlier turns, although the client no longer shows them.
+    assert world.changes() == {chat: "damaged" if story is gemini_log else "shrunk"}
     world.snapshot(code=None)
     state = world.state()
     assert world.restore() == {chat: "restore"}

@@ -153,6 +153,8 @@ def test_every_marker_comes_back_after_the_harshest_prune(world, request, layout
     stored = set()
     # Of a database that mostly belongs to others, only some rows are collected.
     shared = [path for path in vandal.paths if path.name == "state.vscdb" and tool != "cursor"]
+    for path in (path for path in vandal.paths if path.name == "state.vscdb" and tool == "cursor"):
+        sql(path, "DELETE FROM ItemTable WHERE key GLOB 'cursorAuth/*'")  # a login is never stored
     for night in range(5):
         for marker in rng.sample(
             vandal.markers, len(vandal.markers) if night >= 3 else len(vandal.markers) // 2

@@ -305,7 +305,8 @@ class Life(Stage):
         project_of = {
             each: self.oracle.markers[first].project for each, first in self.oracle.families.items()
         }
-        chats = {each for each in self.oracle.books[computer].had if project_of[each] == project_of[chat]}
+        had = self.oracle.books[computer].had | self.losses.unlisted_on(computer)
+        chats = {each for each in had if project_of[each] == project_of[chat]}
         # One that was forgotten goes too, unless it has been pruned.
         self._erase(computer, chats & known, chats, projects=[str(computer.projects[project_of[chat]])])
 

@@ -13,6 +13,9 @@ class Losses:
             if not any((each.computer, each.owner) == (computer, chat) for each in books.owed):
                 self._hidden.add((computer, chat))
 
+    def unlisted_on(self, computer):
+        return {chat for each, chat in self._hidden if each is computer}
+
     def doubt(self, computer, families):
         """Stop judging these families, as what they lack from now on may have gone on purpose."""
         self._unsure.update((computer, family) for family in families)
