@@ -74,10 +74,11 @@ def test_a_lost_list_comes_back_before_the_newer_messages(world, story):
     world.snapshot()
     next(steps, None)
     # Gemini's log still has the earlier turns, although the client no longer shows them.
-    assert world.changes() == {chat: "damaged" if story is gemini_log else "shrunk"}
+    change, action = ("damaged", "repair") if story is gemini_log else ("shrunk", "restore")
+    assert world.changes() == {chat: change}
     world.snapshot(code=None)
     state = world.state()
-    assert world.restore() == {chat: "restore"}
+    assert world.restore() == {chat: action}
     assert (now(world, chat), world.lost()) == ([*FOUR, "newer", "Done."], {})
     world.undo()
     assert in_place(world.state()) == state
