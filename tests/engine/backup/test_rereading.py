@@ -171,3 +171,26 @@ def test_nothing_is_added_for_a_chat_that_is_still_there(world, claude):
     claude.say("c", "three", "four")
     before = snapshots(world)
     assert (world.snapshot()["warnings"], snapshots(world)[:-1]) == ([], before)
+
+
+@pytest.mark.parametrize("winner", ["0", "f"])
+def test_another_machine_erases_from_the_same_snapshot(world, claude, winner):
+    """Both replace it, and the ids decide which replacement counts."""
+    drive = world.folder / "drive"
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    (world.home / "desktop").mkdir()
+    claude.chat("missed"), claude.chat("private", "the walrus has a plan"), claude.chat("other")
+    with older_reader("claude-code", "missed"):
+        world.snapshot()
+    world.run("push", drive, "--no-encrypt")
+    world.run("pull", drive, *desktop)
+    world.run("erase", "private", "--yes", *desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    claude.delete("missed"), claude.delete("private")
+    with mock.patch.object(rereading, "new_id", return_value=winner * 16):
+        world.snapshot()
+    world.run("push"), world.run("pull"), world.run("erase", "--yes"), world.snapshot(), world.run("push")
+    world.run("pull", *desktop), world.run("push", *desktop)
+    world.run("verify", "--deep"), world.run("verify", "--deep", *desktop)
+    assert places_with(world, "the walrus") == []
+    assert world.restore() == {"missed": "restore"}
