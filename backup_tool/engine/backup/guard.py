@@ -137,8 +137,6 @@ class Guard:
     def _start(self, baseline: Baseline) -> None:
         app, withheld = self._app, self._withheld
         self._uses = Uses.load(withheld, app.name)
-        if not self.follows_same_rules:  # a prompt history still names the chats that only old snapshots hold
-            self._remember(app.name, self._history.last_versions(app.name))
         for companion in app.companions:
             self._remember_live_chats(APPS[companion])
         before, remembered = withheld.ids_in(app.name), dict(withheld.left_out.chats(app.name))
@@ -164,15 +162,11 @@ class Guard:
                 elif not self.follows_same_rules and self.watches(tree.store(path)):
                     tree.treat_as_changed(path)
 
-    def _remember(self, tool: str, chats: list[Chat]) -> None:
-        hidden = self._withheld.hidden_in(tool, chats)
-        self._withheld.left_out.note_unread(tool, (chat for chat in chats if chat.id in hidden))
-
     def _remember_live_chats(self, app: App) -> None:
         baseline = self._history.baseline(app)
         view = _views_of(scan(self._history.context, app, baseline.files))
         with suppress(Exception):  # that app's own turn reports a reader that fails
-            self._remember(app.name, self._withheld.read_chats(app, view, Reading(baseline.chats)))
+            self._withheld.remember(app.name, self._withheld.read_chats(app, view, Reading(baseline.chats)))
 
     def _decide(self, store: Store | None = None, connection: apsw.Connection | None = None) -> Removal:
         """List the chats as they are now. `connection` stands in for the database at `store`."""

@@ -1,7 +1,7 @@
 """Taking a snapshot: scan each app's folders, store each app, and commit the manifest last."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from backup_tool.engine.views.inventory import Inventory, count_chats
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.views.read_ahead import ReadAhead
 from backup_tool.engine.views.stored import store_of, with_files_of
-from backup_tool.errors import AppOpen, NoSources
+from backup_tool.errors import AppOpen, ChatbakError, NoSources
 from backup_tool.model.app import App
 from backup_tool.model.chat import Store
 from backup_tool.repo.lock import Access
@@ -215,6 +215,8 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
     counts = count_chats(inventory.chats.values())
     manifest = replace(manifest, chats={tool: count for tool, count in counts.items() if tool in records})
     repository.commit(manifest)
+    with suppress(ChatbakError):  # the next snapshot tries again
+        history.withheld.left_out.forget(inventory.chats.values())
     return SnapshotResult(
         manifest,
         tools=manifest.summary()["tools"],

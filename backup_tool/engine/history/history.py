@@ -102,7 +102,7 @@ class History:
     @cached_property
     def withheld(self) -> Withheld:
         """The ignored projects, and the erased chats and secrets."""
-        return Withheld.of(self.context, self._repository) if self._withheld is None else self._withheld
+        return Withheld.of(self.context, self._repository, self) if self._withheld is None else self._withheld
 
     @cached_property
     def tools(self) -> list[str]:
@@ -119,17 +119,22 @@ class History:
         """Return the same snapshots with the ignored and erased chats shown."""
         return History(self.context, self._repository, Withheld())
 
-    def every_version(self, tool: str) -> Iterator[Chat]:
-        """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
-        for manifest in self.manifests:
+    def every_version(self, tool: str, up_to: Manifest | None = None) -> Iterator[Chat]:
+        """Yield a tool's chats, hidden or not, oldest first: this host's, or those `up_to` a snapshot."""
+        for manifest in self.up_to(up_to) if up_to else self.manifests:
             with suppress(RepositoryDamaged):
                 yield from self._catalogues.chats(manifest, tool, only_changed=True)
 
-    def last_versions(self, tool: str) -> list[Chat]:
+    def last_versions(self, tool: str, up_to: Manifest | None = None) -> list[Chat]:
         """Return each chat's newest version, with the last project that it had."""
         last: dict[str, Chat] = {}
-        note_versions(last, self.every_version(tool))
+        note_versions(last, self.every_version(tool, up_to))
         return list(last.values())
+
+    def last_rules(self, tool: str) -> str | None:
+        """Return the `Withheld.name` under which this host last stored a tool."""
+        own = (each for each in self._holding(tool) if self.own and not each.is_imported)
+        return next((each.tools[tool].withheld for each in own), None)
 
     def require_snapshots(self) -> None:
         if self.manifests:

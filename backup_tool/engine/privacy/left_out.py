@@ -27,12 +27,18 @@ class LeftOutChats:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._chats: dict[str, dict[str, Chat]] = {}
+        self._loaded: set[str] = set()
 
     def chats(self, tool: str) -> dict[str, Chat]:
         """Return the chats that have been left out, by id. Add to them with `note`."""
         if tool not in self._chats:
-            self._chats[tool] = self._load(f"{tool}.json")
+            self._chats[tool] = self._load(tool)
         return self._chats[tool]
+
+    def is_missing(self, tool: str) -> bool:
+        """Say whether a tool's list was absent or damaged."""
+        self.chats(tool)
+        return tool not in self._loaded
 
     def note(self, tool: str, chats: Iterable[Chat]) -> None:
         note_versions(self.chats(tool), map(_without_words, chats))
@@ -41,6 +47,12 @@ class LeftOutChats:
         """Add the chats that are not known yet, without a fingerprint, so that they are still read."""
         known = self.chats(tool)
         self.note(tool, [replace(chat, fingerprint="") for chat in chats if chat.id not in known])
+
+    def forget(self, stored: Iterable[Chat]) -> None:
+        """Drop the chats that a snapshot now holds with a project, as the one that is noted may be old."""
+        placed = (chat for chat in stored if chat.project)
+        for tool in {chat.tool for chat in placed if self.chats(chat.tool).pop(chat.id, None)}:
+            self.save(tool)
 
     def uses(self, tool: str) -> bytes:
         """Return the encoded `Uses` that were saved last, or nothing."""
@@ -53,12 +65,15 @@ class LeftOutChats:
         records = [chat_to_record(chat, None) for chat in self.chats(tool).values()]
         self._write(f"{tool}.json", jsontext.dumps({"format": _FORMAT, "chats": records}))
 
-    def _load(self, name: str) -> dict[str, Chat]:
+    def _load(self, tool: str) -> dict[str, Chat]:
+        name = f"{tool}.json"
         with suppress(ValueError, LookupError, TypeError):
             fields = jsontext.loads(self._read(name))
             if self._folder and fields["format"] > _FORMAT:
                 raise NewerFormat(self._folder / name, fields["format"], _FORMAT)
-            return {record["id"]: chat_from_record(record, NO_OUTLINE) for record in fields["chats"]}
+            chats = {record["id"]: chat_from_record(record, NO_OUTLINE) for record in fields["chats"]}
+            self._loaded.add(tool)
+            return chats
         return {}
 
     def _read(self, name: str) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
 
 from xxhash import xxh3_64_hexdigest
 
@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 
 
+class Snapshots(Protocol):
+    """What `History` can tell of the chats that are to be left out."""
+
+    def last_rules(self, tool: str) -> str | None: ...
+
+    def last_versions(self, tool: str) -> list[Chat]: ...
+
+
 @dataclass
 class Withheld:
     """The ignored projects and the erasures. It is false if there are none, and then nothing is filtered."""
@@ -33,13 +41,15 @@ class Withheld:
     projects: Projects = field(default_factory=Projects)
     exclusions: Exclusions = field(default_factory=lambda: Exclusions(None))
     left_out: LeftOutChats = field(default_factory=lambda: LeftOutChats(None))
+    snapshots: Snapshots | None = None
+    _recalled: set[str] = field(default_factory=set, init=False)
 
     @classmethod
-    def of(cls, context: Context, repository: Repository | None) -> Self:
+    def of(cls, context: Context, repository: Repository | None, snapshots: Snapshots | None = None) -> Self:
         # Some apps record a project as it was opened, and others with its links resolved.
         folders = {*context.config.ignore, *map(without_links, context.config.ignore)}
         projects = Projects(sorted(folders), any_case=context.machine.os != "linux")
-        return cls(projects, Exclusions(repository), LeftOutChats(context.run_folder / "left out"))
+        return cls(projects, Exclusions(repository), LeftOutChats(context.run_folder / "left out"), snapshots)
 
     def __bool__(self) -> bool:
         return bool(self.projects or self.exclusions)
@@ -79,9 +89,25 @@ class Withheld:
         """
         family = family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
-        earlier = [chat for name in family for chat in self.left_out.chats(name).values()]
+        earlier = [chat for name in family for chat in self._remembered(name)]
         moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
         return with_subagents([*chats, *(c for c in earlier if c.id not in moved_out)], erased, self.projects)
+
+    def _remembered(self, tool: str) -> Iterable[Chat]:
+        """Return the chats that are left out. The snapshots tell of them until one has followed these rules.
+
+        A prompt history still names those that only old snapshots hold, and an unlisted one has no project.
+        """
+        if self.projects and self.snapshots and tool not in self._recalled:
+            self._recalled.add(tool)
+            if self.left_out.is_missing(tool) or self.snapshots.last_rules(tool) != self.name:
+                self.remember(tool, self.snapshots.last_versions(tool))
+        return self.left_out.chats(tool).values()
+
+    def remember(self, tool: str, chats: Sequence[Chat]) -> None:
+        """Note those of some chats that are withheld, and not known yet."""
+        hidden = self.hidden_in(tool, chats)
+        self.left_out.note_unread(tool, (chat for chat in chats if chat.id in hidden))
 
     def hidden_in(self, tool: str, chats: Sequence[Chat], *, are_current: bool = True) -> set[str]:
         """Return the ids that no list may show. A chat that another one cannot do without is shown."""

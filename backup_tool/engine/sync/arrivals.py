@@ -166,13 +166,21 @@ class Arrivals:
             theirs = [version.chat for version in elsewhere if version.snapshot.host.id == host.id]
             coming = [arrival.chat for arrival in own if arrival.kind != "deleted"]
             self.relocations[host.id] = relocation = self._folders.relocation(host, theirs, coming)
+            earlier = self._earlier_projects(own) if withheld.projects else {}
             for arrival in own:
+                project = arrival.chat.project or earlier.get(arrival.chat.key)
                 is_unwanted = arrival.target in unwanted
                 if arrival.kind != "grown":
                     is_unwanted |= self._matches.family_of(arrival.chat.key) in families
-                if not (is_unwanted or relocation.project(arrival.chat.project) in withheld.projects):
+                if not (is_unwanted or (relocation.project(project) or project) in withheld.projects):
                     kept.append(arrival)
         return kept
+
+    def _earlier_projects(self, arrivals: Sequence[Arrival]) -> dict[ChatKey, str | None]:
+        """Return the last projects of one host's chats, for the tools in which some arrive without one."""
+        snapshots = {each.chat.tool: each.version.snapshot for each in arrivals if not each.chat.project}
+        chats = (chat for tool, last in snapshots.items() for chat in self._history.last_versions(tool, last))
+        return {chat.key: chat.project for chat in chats}
 
     def _without_orphans(self, arrivals: list[Arrival], elsewhere: Sequence[SavedChat]) -> list[Arrival]:
         """Leave out the subagents of chats that stay away, and keep away the forks that need such a chat."""
