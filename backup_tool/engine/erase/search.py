@@ -16,7 +16,7 @@ from backup_tool.errors import ChatbakError, RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.message import Message
 from backup_tool.model.places import below_home
-from backup_tool.progress import Advance
+from backup_tool.progress import Advance, Progress
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.frames import stored_bytes, unpack_copy
 from backup_tool.repo.manifest import Manifest
@@ -92,12 +92,13 @@ class FinalSearch:
         self._repository, self._secrets, self._phrases = repository, secrets, phrases
         self._clean: set[bytes] = set()
         """The hashes of the frames that a second process has searched, and found nothing in."""
+        self._values_then: set[bytes] = set()
         self.unreadable: set[Path] = set()
         self.quoting: set[ChatKey] = set()
         """The chats that stay, and have one of the phrases among their own words."""
 
     @contextmanager
-    def started_on(self, packs: Collection[Path]) -> Iterator[None]:
+    def started_on(self, packs: Collection[Path], progress: Progress) -> Iterator[None]:
         """Have a second process search large packs during the block, as most of their frames will stay."""
         if (
             not (self._secrets or self._phrases)
@@ -105,16 +106,18 @@ class FinalSearch:
         ):
             yield
             return
-        known = len(self._secrets.values)
+        self._values_then = set(self._secrets.values)
         with second_process(clean_frames, packs, self._secrets, list(self._phrases)) as found:
             yield
-            if len(self._secrets.values) == known:  # or else it has not looked for all of them
+            with progress.stage("Searching the old data"):
                 self._clean.update(*found)
 
     def run(self, packs: Iterable[Path], advance: Advance) -> list[StoredText]:
         """Return what still has erased text in these packs."""
         if not (self._secrets or self._phrases):
             return []
+        if self._secrets.values != self._values_then:  # the second process has not looked for all of them
+            self._clean.clear()
         frames = [frame for path in packs for frame in read_frames(path)[0]]
         hits: set[FrameId] = set()
         for frame, raw in zip(frames, map_ahead(self._unsearched, frames), strict=True):

@@ -97,7 +97,7 @@ class Sweep:
         with stopping_at_damage("`erase` cannot go on"):
             phrases = sample_phrases(repository, manifests, self._exclusions.chats)
             search = FinalSearch(repository, self.secrets, phrases.keys())
-            with search.started_on(set(repository.reader.frames.packs) - searched):
+            with search.started_on(set(repository.reader.frames.packs) - searched, self._context.progress):
                 self._replace_documents(manifests)
             has_failed = bool(self._result.not_erased)
             self._replace_labels()
