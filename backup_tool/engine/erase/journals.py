@@ -1,6 +1,6 @@
 """Erases from undo journals, so that `undo` still takes back all else and leaves an erased chat alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -24,7 +24,9 @@ _NO_DIGEST = "erased"
 class JournalEraser:
     """Rewrites journals, going by what has been found in the snapshots."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, phrases: Collection[bytes]) -> None:
+        """`phrases` are some of the erased chats' words."""
+        self._phrases = phrases
         self._job, self._reader, self._secrets, self._found = job, job.reader, job.secrets, job.result
         self._files = FileEraser(job, "")
 
@@ -59,9 +61,13 @@ class JournalEraser:
             if edit != record.list_edit:
                 record = replace(record, list_edit=edit, entries=entries, after=_NO_DIGEST)
         if before := record.before:
-            if record.owner is None and (
-                names_any(self._lines(before), ids) or self._has_unnamed_entries(journal, record, before)
-            ):
+            if record.owner is None:
+                goes = names_any(self._lines(before), ids) or self._has_unnamed_entries(
+                    journal, record, before
+                )
+            else:
+                goes = self._is_unknown_copy(record, before)
+            if goes:
                 record = replace(record, before=None, after=_NO_DIGEST)
             else:
                 record = replace(record, before=self._files.masked(before))
@@ -69,6 +75,14 @@ class JournalEraser:
             masked = jsontext.loads(self._secrets.record(jsontext.dumps(record.entries)))
             record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
         return record
+
+    def _is_unknown_copy(self, record: FileRecord, blob: Blob) -> bool:
+        """Say whether a file has the erased words, and is of a chat that no snapshot has, as a sync makes."""
+        removed = self._found.removed.items()
+        known = (rows.owners.staying for (_, tool), rows in removed if tool == record.tool)
+        if not self._phrases or not self._ids(record.tool) or any(record.owner in ids for ids in known):
+            return False
+        return any(phrase in line for line in self._lines(blob) for phrase in self._phrases)
 
     def _has_unnamed_entries(self, journal: Journal, record: FileRecord, blob: Blob) -> bool:
         """Say whether a shared file, such as a prompt history, has entries that go by folder or by words."""

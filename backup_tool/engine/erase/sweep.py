@@ -5,7 +5,7 @@ Until the last step the erasures count as unfinished, and running them again cha
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -98,7 +98,7 @@ class Sweep:
             phrases = sample_phrases(repository, manifests, self._exclusions.chats)
             search = FinalSearch(repository, self.secrets, phrases.keys())
             with search.started_on(set(repository.reader.frames.packs) - searched, self._context.progress):
-                self._replace_documents(manifests)
+                self._replace_documents(manifests, phrases.keys())
             has_failed = bool(self._result.not_erased)
             self._replace_labels()
             self._replace_matches()
@@ -124,7 +124,7 @@ class Sweep:
         """Say whether this run has to look at one of the repository's files."""
         return bool(self._due) or name in self._state.unchecked
 
-    def _replace_documents(self, manifests: Sequence[Manifest]) -> None:
+    def _replace_documents(self, manifests: Sequence[Manifest], phrases: Collection[bytes]) -> None:
         context, repository, result = self._context, self._repository, self._result
         with repository.writer(context.reserve) as writer, ExitStack() as stack:
             reader, cache = repository.reader, context.cache_path
@@ -133,7 +133,7 @@ class Sweep:
             eraser, snapshots = self._rewritten_snapshots(job, manifests)
             if len(self.secrets.values) > known:  # what came before a value was learnt can have a part of it
                 eraser, snapshots = self._rewritten_snapshots(job, manifests)
-            journals = list(self._rewritten_journals(JournalEraser(job)))
+            journals = list(self._rewritten_journals(JournalEraser(job, phrases)))
             with context.progress.stage("Checking the replacements"):
                 writer.flush()
                 for blob in job.new_files:

@@ -362,3 +362,20 @@ def test_what_a_second_process_found_clean_is_not_searched_again(world, claude, 
     assert result["not_erased"] == [".claude/plans/notes.md still holds some of the text."]
     assert holders(world, GITHUB, PASSWORD) == []
     assert b"gardening" not in b"".join(searched)
+
+
+@slow
+def test_a_journal_loses_a_copy_of_the_chat_that_no_snapshot_has(world, claude):
+    claude.chat("private", *PRIVATE)
+    claude.chat("copy", *PRIVATE)
+    shorter = claude.paths["copy"].read_bytes()
+    claude.say("copy", "more", "of it")
+    world.snapshot()
+    write(claude.paths["copy"], shorter)
+    world.restore()
+    claude.delete("copy")
+    world.run("forget", "copy", "--yes")
+    world.snapshot()
+    world.run("prune", "--keep-last", 1)
+    assert erase(world, "private")["journals"] == 1
+    assert holders(world, "Initech") == []
