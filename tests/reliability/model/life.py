@@ -142,6 +142,7 @@ class Life(Stage):
         self._note(lose.__name__)
         if chat[0] == "cursor" and lose == computer.damage:
             self.losses.note_unlisted(chat)
+            self.oracle.excuse_unplaced(computer, chat)
         lose(chat)
 
     def uninstall(self, computer):

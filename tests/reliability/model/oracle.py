@@ -183,6 +183,12 @@ class Oracle:
         named, family = self._named_by(self.erasures), self.markers[marker].family
         return marker in named or family in self.forgotten or family in map(self.families.get, named)
 
+    def excuse_unplaced(self, computer, chat):
+        """A Cursor chat loses its project with its listing, so chatbak must have seen it before that."""
+        if chat not in self.books[computer].read:
+            family = self.families[chat]
+            self.ignored = {m: c for m, c in self.ignored.items() if self.markers[m].family != family}
+
     def _excuse_orphaned_prompts(self, computer):
         """Codex's prompt history names no project, so only the chat can tell that a prompt is ignored."""
         known = self.books[computer].read | computer.listed.keys()
