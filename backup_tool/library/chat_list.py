@@ -3,7 +3,7 @@
 What scans and reads is imported only once something has changed, as loading it takes a while.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -37,7 +37,8 @@ class CachedChatList:
     def __init__(self, history: History, repository: Repository | None, cache: ValueCache) -> None:
         self._context, self._repository, self._cache = history.context, repository, cache
         self._manifests = {manifest.id: manifest for manifest in history.in_order_of_time()}
-        self._snapshots = _digest([sorted(self._manifests), history.withheld.name])
+        self._rules = history.withheld.name
+        self._snapshots = _digest([sorted(self._manifests), self._rules])
         self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
         self._families: dict[str, list[Entry]] = {}
         self._views: dict[str, list[LiveTree]] = {}
@@ -62,7 +63,7 @@ class CachedChatList:
 
     def _list_family(self, family: str, apps: Sequence[App]) -> list[Entry]:
         """Return the cached list if nothing has changed, or else read the chats and cache them."""
-        files = self._digest_of_files(family, apps)
+        files, save_stamps = self._digest_of_files(family, apps)
         state = _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
         if (cached := self._load(f"chats of {family}", state)) is not None:
             return cached
@@ -76,6 +77,8 @@ class CachedChatList:
         seen = self._load(f"last scan of {family}", self._snapshots, with_outlines=True) or ()
         survey = Survey(history, apps, seen=[entry.chat for entry in seen])
         self._views.update(survey.trees)
+        if not any(history.withheld.left_out.has_titles_in_paths(app.name) for app in apps):
+            save_stamps()
         entries = list(gather(history, survey.inventory, {app.name for app in apps}))
         # A list that came with a warning is not reused: the warning must be repeated while the trouble lasts,
         # and the trouble may end without any file changing.
@@ -86,8 +89,11 @@ class CachedChatList:
         self._save(f"last scan of {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
         return entries
 
-    def _digest_of_files(self, family: str, apps: Sequence[App]) -> str:
-        """Return a hash of the apps' files. They are scanned only if a file or a folder has a new stamp."""
+    def _digest_of_files(self, family: str, apps: Sequence[App]) -> tuple[str, Callable[[], None]]:
+        """Return a hash of the apps' files. They are scanned only if a file or a folder has a new stamp.
+
+        The function saves the new stamps. It is for the caller to say that their paths may be kept.
+        """
         context, kind = self._context, f"stamps of {family}"
         # No stamp tells a folder that was deleted from one whose drive is unplugged.
         seen, home = context.machine.saved_roots, context.machine.home
@@ -95,11 +101,13 @@ class CachedChatList:
             r for app in apps if seen.get(app.name) for r in context.roots(app) if r.key in seen[app.name]
         )
         states = [state_of(root, home) for root in roots]
-        settings = ascii((scan_settings(context, apps), states, [app.reader_version for app in apps]))
+        settings = ascii(
+            (scan_settings(context, apps), states, [a.reader_version for a in apps], self._rules)
+        )
         if saved := self._cache.get(kind, {"": settings}).get(""):
             digest, stamps = jsontext.loads(saved)
             if Stamps(**stamps).still_hold():
-                return str(digest)
+                return str(digest), lambda: None
         from backup_tool.engine.views.live import stamps_of
 
         trees = [tree for app in apps for tree in self.view_of(app)]
@@ -114,9 +122,11 @@ class CachedChatList:
             for tree in trees
         ]
         digest = _digest(files)
-        if (value := jsontext.dumps([digest, vars(stamps_of(trees))])) != saved:
-            self._cache.put(kind, [("", settings, value)])
-        return digest
+        value = jsontext.dumps([digest, vars(stamps_of(trees))])
+        save = partial(self._cache.put, kind, [("", settings, value)])
+        if saved and value != saved and jsontext.loads(saved)[0] == digest:  # the paths are the same
+            save()
+        return digest, save
 
     def _save(self, kind: str, version: str, entries: Iterable[Entry]) -> None:
         """Cache entries as JSON, and their packed outlines apart, as those are large and seldom needed."""

@@ -40,6 +40,10 @@ class LeftOutChats:
         self.chats(tool)
         return tool not in self._loaded
 
+    def has_titles_in_paths(self, tool: str) -> bool:
+        """Say whether a chat that is left out is in a file that is named after it."""
+        return any(not chat.store.path for chat in self.chats(tool).values())
+
     def note(self, tool: str, chats: Iterable[Chat]) -> None:
         note_versions(self.chats(tool), map(_without_words, chats))
 

@@ -105,7 +105,7 @@ def test_an_erased_chat_goes_and_its_neighbour_keeps_every_word(world, layout):
 def test_an_erased_secret_is_masked_and_its_original_stays(world, layout):
     app = home_of(world, layout)
     record_erasure(world, secrets={"key": GITHUB.encode()})
-    chat, gone = app.chat("key", f"{OPENING}Use {GITHUB} here", "Done."), app.chat("gone", "one", "two")
+    chat, gone = app.chat("leaky", f"{OPENING}Use {GITHUB} here", "Done."), app.chat("gone", "one", "two")
     first = world.snapshot()["id"]
     assert world.lost() == {}
     state, count = world.state(), repr(world.state()).count(GITHUB)
