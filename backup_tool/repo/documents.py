@@ -31,7 +31,7 @@ def write_document(path: Path, fields: Json, staging: Path | None = None) -> Non
 def read_document(path: Path, name: str = "") -> Json:
     """Read and check a document. `name` is its path in a repository, if it is not there yet."""
     try:
-        fields = jsontext.parse_object(path.read_bytes())
+        fields = jsontext.parse_object(data := path.read_bytes())
     except OSError as error:
         raise RepositoryDamaged(f"Cannot read {path}: {describe_refusal(error)}.") from error
     if fields is None:
@@ -42,7 +42,8 @@ def read_document(path: Path, name: str = "") -> Json:
     in_known_formats = (_checksum(fields | {"format": known}) for known in range(1, newest + 1))
     if isinstance(version, int) and version > newest and checksum not in in_known_formats:
         raise NewerFormat(path, version, newest)
-    if checksum != _quick_checksum(fields) and checksum != _checksum(fields):
+    is_plain = b"NaN" not in data and b"Infinity" not in data  # the quick way takes these for null
+    if not (is_plain and checksum == _quick_checksum(fields)) and checksum != _checksum(fields):
         raise RepositoryDamaged(f"{path} is damaged: its checksum is wrong.")
     return fields
 
