@@ -49,9 +49,10 @@ class Bookmarks:
 
     def keep_only(self, stores: Iterable[Store]) -> None:
         """Delete the bookmarks of all other files, as they hold titles."""
-        if present := set(self._folder.glob("*")):
-            for path in present.difference(map(self._path, stores)):
-                durable.discard(path)
+        with suppress(OSError):  # everything works without a cache
+            if present := set(self._folder.iterdir()):
+                for path in present.difference(map(self._path, stores)):
+                    durable.discard(path)
 
     def _path(self, store: Store) -> Path:
         return self._folder / blake3(jsontext.dumps([self._version, *store])).hexdigest(16)
