@@ -78,3 +78,32 @@ def test_a_chat_that_it_stored_but_could_not_read_is_found(computer, first_relea
     assert [change.chat.id for change in computer.api().lost()] == [gone]
     computer.api().restore()
     assert gone in opencode.listed()
+
+
+def blank_in_files(computer, text):
+    for path in computer.home.rglob("*.jsonl"):
+        path.write_bytes(path.read_bytes().replace(text.encode(), b""))
+
+
+def blank_in_rows(computer, text):
+    update = "UPDATE cursorDiskKV SET value = replace(value, ?, '') WHERE key GLOB 'bubbleId:*'"
+    computer.cursor.files.sql(update, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "blank", "later_snapshots"),
+    [("claude", blank_in_files, 0), ("claude", blank_in_files, 1), ("cursor", blank_in_rows, 1)],
+)
+def test_prune_keeps_its_only_copy_of_a_blanked_reply(computer, first_release, name, blank, later_snapshots):
+    app = computer.apps[name]
+    chat = app.start("three", "the only copy")
+    assert not first_release(computer, "snapshot")
+    blank(computer, "the only copy")
+    assert not first_release(computer, "snapshot")
+    chatbak = computer.api()
+    for _ in range(later_snapshots):
+        chatbak.snapshot()
+    assert chatbak.prune(keep={"last": 1}).removed
+    assert [change.chat.id for change in chatbak.lost()] == [chat]
+    chatbak.restore()
+    assert app.chats()[chat] == ["three", "the only copy"]

@@ -139,7 +139,7 @@ class Catalogues:
     def _measurer(self) -> "OutlineMeasurer":
         from backup_tool.engine.views.old_outlines import OutlineMeasurer  # rarely needed
 
-        return OutlineMeasurer(self._repository, self._context.cache_path / "old outlines")
+        return OutlineMeasurer(self._repository, self._context.cache_path)
 
     def report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
         if manifest.id not in self._passed_over:

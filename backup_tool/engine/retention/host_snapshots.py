@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import dropwhile
+from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.views.empty_home import restore_into_empty_home
+from backup_tool.engine.views.old_outlines import OutlineMeasurer
 from backup_tool.engine.views.stored import SnapshotTables, StoredTree, stored_view, with_files_of
 from backup_tool.errors import ChatbakError
 from backup_tool.model.changes import Generated, PutFile
@@ -28,8 +30,11 @@ class HostSnapshots:
     It asks the apps what goes with a forgotten chat without bearing its id, such as its plan or its blobs.
     """
 
-    def __init__(self, repository: Repository, manifests: Sequence[Manifest], dismissals: Dismissals) -> None:
+    def __init__(
+        self, repository: Repository, manifests: Sequence[Manifest], dismissals: Dismissals, caches: Path
+    ) -> None:
         self._repository, self._ids = repository, dict[str, set[str]]()
+        self._measurer = OutlineMeasurer(repository, caches)
         self.manifests, self.host, self.dismissals = manifests, manifests[-1].host, dismissals
         self.reader, self.tables = repository.reader, SnapshotTables(repository)
         self.whole = [manifest for manifest in manifests if not manifest.is_reduced]
@@ -37,6 +42,14 @@ class HostSnapshots:
         self.full = [manifest for manifest in manifests if not manifest.is_partial]
         self.partial = [manifest for manifest in manifests if manifest.is_reduced]
         self.tools = sorted({tool for manifest in self.whole for tool in manifest.tools})
+
+    def own_chats(self, manifest: Manifest, tool: str) -> list[Chat]:
+        """Return the chats that are restored from a snapshot, with the sizes that tell a cut message.
+
+        A quick snapshot answers only for those that changed.
+        """
+        chats = self.tables.changed_chats(manifest, tool)
+        return [self._measurer.with_sizes(manifest, chat) for chat in chats]
 
     def frames_relied_on(self, kept: Container[str]) -> set[FrameId]:
         """Return the frames by which the `kept` snapshots stand in for earlier ones that go.

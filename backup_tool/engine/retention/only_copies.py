@@ -42,8 +42,7 @@ class _Contents:
         self.manifest, self.record = manifest, manifest.tools[tool]
         self.files = snapshots.tables.files_by_store(manifest, tool)
         self.chats = snapshots.tables.chats(manifest, tool)
-        self.own_chats = snapshots.tables.changed_chats(manifest, tool) if manifest.is_quick else self.chats
-        """The chats that are restored from it. A quick snapshot answers only for those that changed."""
+        self.own_chats = snapshots.own_chats(manifest, tool)
         self.forgotten = snapshots.dismissals.forgotten_in(manifest)
 
 
@@ -184,7 +183,9 @@ def _unread_in(latest: ToolRecord, contents: _Contents) -> _FilesToKeep:
 
 
 def _version(chat: Chat) -> object:
-    return chat.outline.digest, chat.listed, chat.remnant, chat.store_corrupt
+    # Without sizes, the same ids prove nothing, but the same files do.
+    source = None if chat.outline.has_sizes or not chat.messages else chat.fingerprint or object()
+    return chat.outline.digest, source, chat.listed, chat.remnant, chat.store_corrupt
 
 
 def _is_as_good(kept: Chat, chat: Chat) -> bool:

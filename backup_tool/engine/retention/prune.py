@@ -117,7 +117,7 @@ class _Pruner:
             if self._unattended and host_id != self._context.machine.host_id:
                 result.kept += [(manifest, ["of another host"]) for manifest in manifests]
                 continue
-            snapshots = HostSnapshots(repository, manifests, self._dismissals)
+            snapshots = HostSnapshots(repository, manifests, self._dismissals, self._context.cache_path)
             reasons = self._reasons_to_keep_whole(snapshots)
             while self._finds_damage(snapshots.frames_relied_on(reasons)):
                 reasons = self._reasons_to_keep_whole(snapshots)

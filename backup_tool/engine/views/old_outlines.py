@@ -42,8 +42,8 @@ class OldOutline(StoredOutline):
 class OutlineMeasurer:
     """Finds the sizes for the old outlines of one repository."""
 
-    def __init__(self, repository: Repository, cache_folder: Path) -> None:
-        self._repository, self._cache = repository, cache_folder
+    def __init__(self, repository: Repository, caches: Path) -> None:
+        self._repository, self._cache = repository, caches / "old outlines"
         self._views: dict[tuple[str, str], View] = {}
 
     def with_sizes(self, manifest: Manifest, chat: Chat) -> Chat:
