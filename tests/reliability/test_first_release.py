@@ -52,6 +52,11 @@ def test_it_pulls_no_journal_that_it_could_not_undo(computer, first_release, mon
     assert not list(computer.repo.glob("undo/????????????????.json"))
 
 
+def test_it_imports_no_archive_whose_masks_it_would_not_know(computer, first_release):
+    computer.api().archive("latest", file := computer.folder / "chats.tar.zst")
+    assert first_release(computer, "import_snapshot", source=file) == "newer-format"
+
+
 @pytest.mark.parametrize("later_snapshots", [0, 1])
 def test_erasing_a_secret_makes_no_chat_look_lost(computer, first_release, later_snapshots):
     chat = computer.codex.start("one", f"Use {GITHUB} for it")

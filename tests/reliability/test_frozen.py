@@ -9,6 +9,8 @@ from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.pack import read_frames
 from tests.engine.retention.test_markers import saved
 from tests.support.archives import members, write_tar
+from tests.support.cline_forks import KiloHome
+from tests.support.editor import get_state, put_state
 from tests.support.world import PROJECT, mostly_slow, sql, tree, write
 
 FIXTURES = PROJECT / "fixtures"
@@ -105,6 +107,18 @@ def test_the_frozen_journal_of_rows_from_an_image_takes_back_those_that_are_unch
     assert world.chats("--snapshot", "now").keys() == {"one", "newer"}
 
 
+@pytest.mark.slow
+def test_the_frozen_journal_of_lists_takes_back_their_entries_and_no_setting(world, codex):
+    adopt(world, FIXTURES / "repository-2-lists")
+    kilo, names = KiloHome(world.home), codex.root / "session_index.jsonl"
+    put_state(kilo.database, kilo.extension, get_state(kilo.database, kilo.extension) | {"mode": "later"})
+    assert (len(kilo.entries()), len(names.read_bytes().splitlines())) == (2, 2)
+    world.undo()
+    assert [entry["task"] for entry in kilo.entries().values()] == ["About kept"]
+    assert [json.loads(line)["thread_name"] for line in names.read_bytes().splitlines()] == ["About kept"]
+    assert get_state(kilo.database, kilo.extension)["mode"] == "later"
+
+
 @pytest.mark.parametrize(
     "pattern",
     mostly_slow(
@@ -138,7 +152,7 @@ def assert_refused_as_newer(world, name, *command):
 
 def test_a_newer_archive_destination_or_configuration_is_refused(world, monkeypatch):
     files = members(FIXTURES / "archive-1.tar.zst")
-    files[MANIFEST] = json.dumps(json.loads(files[MANIFEST]) | {"format": 2}).encode()
+    files[MANIFEST] = json.dumps(json.loads(files[MANIFEST]) | {"format": 3}).encode()
     assert_refused_as_newer(
         world, "later.tar.zst", "import", write_tar(world.folder / "later.tar.zst", files)
     )
@@ -153,9 +167,10 @@ def test_a_newer_archive_destination_or_configuration_is_refused(world, monkeypa
     assert_refused_as_newer(world, "config.toml", "snapshot")
 
 
-def test_every_file_of_the_frozen_archive_comes_back(world):
-    files = members(FIXTURES / "archive-1.tar.zst")
+@pytest.mark.parametrize("name", ["archive-1.tar.zst", "archive-2.tar.zst"])
+def test_every_file_of_a_frozen_archive_comes_back(world, name):
+    files = members(FIXTURES / name)
     del files[MANIFEST]
-    imported = world.json("import", FIXTURES / "archive-1.tar.zst")
+    imported = world.json("import", FIXTURES / name)
     world.run("restore", imported["id"], "--to", world.folder / "out")
     assert (tree(world.folder / "out"), imported["warnings"]) == (files, [])

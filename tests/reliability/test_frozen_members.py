@@ -2,19 +2,28 @@
 
 import json
 import shutil
+from dataclasses import fields
 
 import pytest
+from msgspec.inspect import DataclassType, StructType, multi_type_info
 
+from backup_tool.engine import journal
+from backup_tool.engine.archive.contents import MANIFEST, Contents
 from backup_tool.engine.offsite.link import Link, folder_of_links, remembered_address
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.schedule import Schedule, Timing
+from backup_tool.engine.sync.state import SyncState
 from backup_tool.engine.views.stored import SnapshotTables
+from backup_tool.model.chat import Chat
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
-from backup_tool.repo.manifest import UnknownStore
+from backup_tool.repo.manifest import FileEntry, Manifest, UnknownStore
+from backup_tool.repo.provenance import Erasing
+from backup_tool.repo.repository import Repository
 from tests.reliability.test_frozen import FIXTURES, assert_refused_as_newer
+from tests.support.archives import members
 from tests.support.claude_code import append
 from tests.support.client_project import places_with
 from tests.support.world import linux_only, tree, write
@@ -43,6 +52,38 @@ def make_newer(path):
     return path
 
 
+def names_in(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(names_in, value.values()))
+    return set().union(*map(names_in, value)) if isinstance(value, list) else set()
+
+
+@pytest.mark.slow
+def test_every_stored_member_is_in_a_frozen_example(world):
+    """A member that is added to a format needs a new example."""
+    stored = [json.loads(path.read_bytes()) for path in FIXTURES.rglob("*.json")]
+    stored.append(json.loads(members(FIXTURES / "archive-2.tar.zst")[MANIFEST]))
+    for example in FIXTURES.glob("repository-*"):
+        folder = shutil.copytree(example, world.folder / example.name)
+        with Repository.open(folder, world.folder / "cache", Access.READ) as repository:
+            tables = [t for j in journal.read_journals(repository) for t in (j.header.steps, j.header.rows)]
+            tools = [tool for manifest in repository.manifests for tool in manifest.tools.values()]
+            tables += (table for tool in tools for table in (tool.files, tool.catalogue) if table)
+            stored += (record for table in tables for record in repository.reader.records(table))
+
+    def declared(kind):
+        is_object = isinstance(kind, DataclassType | StructType)
+        found = {field.encode_name for field in kind.fields} if is_object else set()
+        inner = [field.type for field in getattr(kind, "fields", ())] + list(getattr(kind, "types", ()))
+        inner += (getattr(kind, name) for name in ("item_type", "value_type") if hasattr(kind, name))
+        return found.union(*map(declared, inner))
+
+    kinds = (Manifest, FileEntry, Erasing, Contents, Link, RunRecord, Schedule, SyncState)
+    kinds += (journal.JournalHeader, journal.ChangeRecord, journal.RowRecord)
+    names = {field.name for field in fields(Chat)}.union(*map(declared, multi_type_info(kinds)))
+    assert names - names_in(stored) == set()
+
+
 def test_the_optional_members_of_manifests_files_and_erasures(world, context):
     world.run("verify", "--deep")
     with context.repository(Access.READ) as repository:
@@ -61,8 +102,9 @@ def test_the_optional_members_of_manifests_files_and_erasures(world, context):
     assert world.texts("kept", "--snapshot", by_reason["before-overwrite"].id)[-2:] == ["five", "six"]
 
 
-def test_the_masked_archive_is_imported_as_masked(world):
-    name = world.json("import", FIXTURES / "archive-1-masked.tar.zst")["id"]
+@pytest.mark.parametrize("example", ["archive-1-masked.tar.zst", "archive-2.tar.zst"])
+def test_a_masked_archive_is_imported_as_masked(world, example):
+    name = world.json("import", FIXTURES / example)["id"]
     assert world.texts("leaky", "--snapshot", name) == [MASKED, "done"]
     assert read_document(world.repo / f"snapshots/{name}.json")["masked"]
 

@@ -16,7 +16,8 @@ from backup_tool.system import jsontext, records
 from backup_tool.system.records import Count, InvalidRecord
 from backup_tool.system.times import parse_instant, to_iso
 
-FORMAT = 1
+FORMAT = 2
+"""Release 0.1.0 must refuse it: that would put masked chats and cut-down databases in place of whole ones."""
 MANIFEST = "chatbak-archive.json"
 _PAGE_SIZES = {0, *(1 << power for power in range(9, 17))}
 
@@ -65,12 +66,16 @@ class Contents:
     excludes: list[str]
     tools: dict[str, ArchivedTool]
     files: list[Member]
-    masked: bool
-    filtered: bool = True
-    """Its databases were built from the allowed rows. Those in an archive of 0.1.0 can hold credentials."""
+    masked: bool = False
+    format: int = FORMAT
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether its databases were built from the allowed rows. Those of format 1 can hold credentials."""
+        return self.format > 1
 
     def encode(self) -> bytes:
-        fields = {"format": FORMAT, **asdict(self), "created": to_iso(self.created)}
+        fields = {"format": self.format, **asdict(self), "created": to_iso(self.created)}
         return json.dumps(fields, indent=1).encode() + b"\n"
 
     @classmethod
@@ -81,12 +86,11 @@ class Contents:
         if type(version) is int and version > FORMAT:
             raise NewerFormat(archive, version, FORMAT)
         try:
-            if type(version) is not int or version != FORMAT:
+            if type(version) is not int or version < 1:
                 raise InvalidRecord("`format` is not a known version")
             if not isinstance(created, str) or (time := parse_instant(created)) is None:
                 raise InvalidRecord("`created` is not a time")
-            flags = {name: fields.get(name) or False for name in ("masked", "filtered")}  # 0.1.0 has neither
-            contents = records.decode(cls, {"label": None} | fields | flags | {"created": time})
+            contents = records.decode(cls, {"label": None} | fields | {"created": time})
             contents = replace(contents, files=[replace(f, sha256=f.sha256.lower()) for f in contents.files])
             contents._check(archive)
         except InvalidRecord as error:

@@ -98,7 +98,9 @@ def _import_members(history: History, members: ArchiveFiles, label: str | None) 
     with repository.writer(context.reserve) as writer:
         with context.progress.stage("Importing", members.size) as advance:
             for member, blocks in members:
-                blob = _store(history, writer, member, _counted(blocks, advance), filtered=contents.filtered)
+                blob = _store(
+                    history, writer, member, _counted(blocks, advance), filtered=contents.is_filtered
+                )
                 entries[member.tool].append(member.as_entry(blob))
             writer.flush()
         with context.progress.stage("Listing the chats"):

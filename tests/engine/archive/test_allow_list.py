@@ -114,7 +114,7 @@ def test_an_archive_of_what_the_first_release_stored_has_no_login(world, file):
 def test_importing_an_archive_of_the_first_release_stores_no_credential(world, cursor):
     cursor.chat("c", "one", "two")
     cursor.put("a.b.applicationUser", {"bedrockState": {"secretKey": SETTING}}, "ItemTable")
-    snapshot = snapshot_unfiltered(world, filtered=None)
+    snapshot = snapshot_unfiltered(world, format=1)
     archive = world.folder / "unfiltered.tar.zst"
     assert holders(archive, SETTING)
     archive.unlink()

@@ -137,7 +137,7 @@ BAD = {
     "wrong-type": (lambda files, _: edit_manifest(files, size="9"), "].size`"),
     "no-manifest": (lambda files, name: {name: files[name]}, "import DIR"),
     "not-json": (lambda files, _: files | {MANIFEST: b"[" * 9999}, "not valid"),
-    "newer": (lambda files, _: files | {MANIFEST: b'{"format": 2}'}, "format version 2"),
+    "newer": (lambda files, _: files | {MANIFEST: b'{"format": 3}'}, "format version 3"),
 }
 
 
