@@ -16,12 +16,13 @@ from backup_tool.model.list_file import ListFile
 from backup_tool.model.outline import MessageIds, Mode
 from backup_tool.model.refill import refill_lines
 from backup_tool.model.row_edits import RowEdits
-from backup_tool.model.store_names import DAMAGED_SUFFIX
+from backup_tool.model.store_names import DAMAGED_SUFFIX, database_beside
 from backup_tool.model.stores import Database
 from backup_tool.model.taken_rows import SavedImage, TakenRows
 from backup_tool.model.view import File, Tree, View, is_prefix
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system import jsonl, jsontext
+from backup_tool.system.stamps import SIDECARS
 
 _DIVERGED = "the saved and the current chat each have changes that the other lacks"
 _LARGEST_SIDE_FILE = 8 << 20
@@ -158,6 +159,13 @@ class Draft:
     def is_database(self, path: str) -> bool:
         return isinstance(self._rule_for(path), Database)
 
+    def _goes_as_database(self, tree: Tree, path: str, content: File) -> bool:
+        """Say whether a write has to mind SQLite's sidecars, which would be replayed onto a new file."""
+        if self.is_database(path) or content.is_database:
+            return True
+        beside = (path + suffix for suffix in SIDECARS if path + suffix in tree.files)
+        return (path in tree.files and tree.files[path].is_database) or any(map(database_beside, beside))
+
     def was_there(self, tree: Tree, path: str) -> bool:
         """Say whether a live file exists, and not just because an interrupted restore got as far as it."""
         return path in tree.files and not self.is_unfinished(tree, path)
@@ -201,7 +209,7 @@ class Draft:
             return
         exists = path in tree.files
         change: Change
-        if isinstance(content, File) and self.is_database(path):
+        if isinstance(content, File) and self._goes_as_database(tree, path, content):
             change = PutDatabase(root=tree.root, path=path, exists=exists, owner=owner, image=content)
         else:
             modified = content.modified_ns if isinstance(content, File) and not fresh else None
@@ -274,7 +282,7 @@ class Draft:
         if target in live.files:
             if live.files[target].version == file.version:
                 return
-            if self.is_database(path):
+            if self.is_database(path) or self._goes_as_database(live, target, file):
                 needed = replace
             elif is_prefix(live, target, saved, path):
                 needed = live.files[target].size < file.size

@@ -53,6 +53,13 @@ def is_database_name(name: str) -> bool:
     return bool(_DATABASE.fullmatch(name)) and not is_housekeeping(name)
 
 
+def database_beside(path: str) -> str | None:
+    """Return the database that a file's name makes it a sidecar of. A `dream-journal` has none."""
+    main, _, suffix = path.rpartition("-")
+    is_sidecar = suffix in ("wal", "shm") or (suffix == "journal" and is_database_name(main))
+    return main if main and is_sidecar else None
+
+
 def is_json_lines_name(name: str) -> bool:
     return bool(_JSON_LINES.fullmatch(name)) and not is_housekeeping(name)
 

@@ -238,8 +238,15 @@ class AllowList:
         place = self._around.first(f"{folder}/-" if folder else "-")
         return None if place is None else self._areas[place]
 
+    def rule_for_database(self, path: str) -> Database:
+        """Return the rule for a file that is known to be a database, if only by its content."""
+        rule = self.rule_for(path)
+        return rule if isinstance(rule, Database) else self.unknown_database(path.rpartition("/")[2])
+
     def unknown_database(self, name: str) -> Database:
         """Return the rule for a database that no rule names. A copy of a known one keeps its logins out."""
+        if self.takes_any_file:
+            return Database(name, logins=NO_LOGINS)
         originals = (
             rule
             for rule in self._known

@@ -47,6 +47,11 @@ class File:
         """Return a text for fingerprints. It changes with the file, and is known before that is stored."""
         return self.version
 
+    @property
+    def is_database(self) -> bool:
+        """Whether it was found to be a database, which its path need not tell."""
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Unsaved(File):

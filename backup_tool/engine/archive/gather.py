@@ -30,6 +30,7 @@ from backup_tool.model.stores import Database, Files, Root
 from backup_tool.repo.manifest import FileEntry, Health, Manifest
 from backup_tool.repo.repository import new_id
 from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.live import is_database
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system import durable
 from backup_tool.system.secret_scanner import SecretMatch
@@ -156,6 +157,11 @@ class Gathering:
     ) -> bool:
         """Filter and mask a scratch file, and say whether it got in. A file that was built has no `entry`."""
         name, modified_ns, page_size = below_home(*store), path.stat().st_mtime_ns, 0
+        if app.allow_list.takes_any_file:
+            page_size = entry.blob.page_size if entry else 0
+            is_image = bool(page_size) if entry else is_database(path, path.stat().st_size)
+            if self._masker and is_image:  # a secret can be split over pages
+                rule = app.allow_list.rule_for_database(store.path)
         try:
             if isinstance(rule, Database) and path.stat().st_size:
                 page_size = self._filter_database(name, path, rule, entry, ids)

@@ -14,7 +14,6 @@ from backup_tool.model.changes import CopyDatabase
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Document, Finding, by_snapshots
-from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.sqlite.salvage import CorruptDatabase
 from backup_tool.toolkit.table_target import plan_rebuild
@@ -48,8 +47,7 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
 
 
 def _has_schema(tree: LiveTree, path: str) -> bool:
-    rule = tree.app.allow_list.rule_for(path)
-    assert isinstance(rule, Database)
+    rule = tree.app.allow_list.rule_for_database(path)
     with suppress(OSError), CorruptDatabase.open(tree.root.path / path, rule.hints) as damaged:
         return damaged.has_schema
     return False

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from backup_tool.apps.registry import APPS
@@ -17,6 +18,7 @@ from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.store_names import database_beside
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -102,6 +104,8 @@ class Catalogues:
                 except RepositoryDamaged as error:
                     self.report(manifest, error)
                     continue
+                if _lists_any_file(tool):
+                    by_line = {line: chat for line, chat in by_line.items() if not _is_sidecar(chat)}
                 hidden = self._withheld.hidden_in(tool, list(by_line.values()), are_current=False)
                 last = last_read[tool] = record.catalogue, Listing(by_line, hidden)
             yield tool, last[1]
@@ -117,7 +121,8 @@ class Catalogues:
 
     def chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
         read = self.tables.changed_chats if only_changed else self.tables.chats
-        return read(manifest, tool, partial(self._adapt, manifest))
+        chats = read(manifest, tool, partial(self._adapt, manifest))
+        return list(filterfalse(_is_sidecar, chats)) if _lists_any_file(tool) else chats
 
     def _chats_at(self, manifest: Manifest, tool: str, starts: Collection[int]) -> dict[int, Chat]:
         return self.tables.chats_at(manifest, tool, starts, partial(self._adapt, manifest))
@@ -147,6 +152,15 @@ class Catalogues:
             self._context.progress.notice(
                 f"Snapshot {manifest.short_id} is passed over. {error.message_and_hint}"
             )
+
+
+def _lists_any_file(tool: str) -> bool:
+    return tool in APPS and APPS[tool].allow_list.takes_any_file
+
+
+def _is_sidecar(chat: Chat) -> bool:
+    """Say whether this is a database's WAL or the like, which 0.1.0 listed as a file of its own."""
+    return database_beside(chat.store.path) is not None
 
 
 def _empty_inventory(manifest: Manifest) -> Inventory:

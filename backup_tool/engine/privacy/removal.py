@@ -22,6 +22,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.places import uri_to_project
+from backup_tool.model.store_names import database_beside
 from backup_tool.model.stores import Database
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.later_rows import SUFFIX
@@ -215,8 +216,8 @@ class Removal:
 
 
 def _main_file(store: Store) -> Store:
-    """Return the database whose later rows a file holds, as they share its fate, or else the file itself."""
-    return Store(store.root, store.path.removesuffix(SUFFIX))
+    """Return the database whose later rows or sidecar a file is, as it shares its fate, or else the file."""
+    return Store(store.root, database_beside(store.path) or store.path.removesuffix(SUFFIX))
 
 
 def _folders_of(store: Store) -> Iterator[Store]:

@@ -13,13 +13,14 @@ from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import entry_of, stored_view
+from backup_tool.engine.views.stored import entry_of, sidecars_of, stored_view
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NotFound, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase
 from backup_tool.model.draft import Draft
+from backup_tool.model.store_names import database_beside
 from backup_tool.model.stores import Bulk, Database
 from backup_tool.model.view import Tree
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
@@ -100,7 +101,7 @@ def _plan_saved_files(history: History, survey: Survey, saved: Tree, live: LiveT
     cleanup = live.app.cleanup
     for path, file in saved.files.items():
         entry, target, rule = entry_of(file), live.root.path / path, live.app.allow_list.rule_for(path)
-        is_sidecar = entry.method == "raw" and entry.health is None
+        is_sidecar = (entry.method == "raw" and entry.health is None) or database_beside(path) in saved.files
         if is_sidecar or live.is_spare(path):
             continue
         if path in saved.corrupt or path in saved.unread:
@@ -120,7 +121,7 @@ def _must_write(
     """Say whether a file differs from the saved one. For a database, only the rows that are stored count."""
     rule, spared = live.app.allow_list.rule_for(path), survey.spared(live.app.name)
     if not isinstance(rule, Database) or path not in live.files:
-        return not live.holds(saved, path)
+        return bool(sidecars_of(saved.files[path])) or not live.holds(saved, path)
     if live.files[path].version == saved.files[path].version:
         return False
     is_excerpt = may_be_excerpt(history.repository.reader, entry_of(saved.files[path]))
@@ -147,6 +148,8 @@ def _plan_removals(manifest: Manifest, survey: Survey, saved: Tree, live: LiveTr
             continue
         if live.is_spare(path) or isinstance(rule, Bulk) or excluded.match(saved.root.path, path):
             continue
+        if (main := database_beside(path)) and draft.planned(live, main):
+            continue  # it is set aside as that database is written
         if not isinstance(rule, Database):
             draft.remove(live, path, None)
         elif not (rule.only or _holds_other_state(live, path, rule)):

@@ -75,6 +75,10 @@ class LiveFile(File):
     def mark(self) -> str:
         return self.copy_of.mark if self.copy_of and self.copy_of.size == self.size else self.stamp
 
+    @property
+    def is_database(self) -> bool:
+        return isinstance(self.rule, Database)
+
 
 class LiveTree(Tree):
     """The files that an app's allow-list takes from one root on the disk. Making one scans the root."""
@@ -212,7 +216,7 @@ class LiveTree(Tree):
             path
             for path, file in self.files.items()
             if isinstance(file.rule, Database) and not (file.saved or path in self.corrupt)
-            if isinstance(self.app.allow_list.rule_for(path), Database)
+            if not file.rule.is_unknown or isinstance(self.app.allow_list.rule_for(path), Database)
             if not self.is_spare(path) or self._is_due_for_check(file)
         ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -11,6 +11,7 @@ import apsw
 
 from backup_tool.engine.views.catalogue import load_chat, outline_blob
 from backup_tool.model.chat import Chat, Store
+from backup_tool.model.store_names import database_beside
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.repo.blob import Blob, SpanMap
@@ -22,6 +23,7 @@ from backup_tool.sqlite.later_rows import SUFFIX, put_rows
 from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.vfs import open_image
 from backup_tool.system import jsontext, records
+from backup_tool.system.stamps import SIDECARS
 
 _T = TypeVar("_T")
 _A_FEW_LINES = 4096
@@ -34,6 +36,8 @@ class StoredFile(File):
     entry: FileEntry
     later_rows: Blob | None = None
     """For a database in a quick snapshot, the rows that bring its image up to date."""
+    sidecars: tuple[FileEntry, ...] = ()
+    """For a database that was copied byte by byte, the files that SQLite had beside it."""
 
     @classmethod
     def of(cls, entry: FileEntry, rows: FileEntry | None = None) -> "StoredFile":
@@ -46,6 +50,10 @@ class StoredFile(File):
     def mark(self) -> str:
         return self.version if self.later_rows else self.entry.stamp or self.version
 
+    @property
+    def is_database(self) -> bool:
+        return bool(self.entry.health or self.sidecars)
+
 
 def entry_of(file: File) -> FileEntry:
     assert isinstance(file, StoredFile), "content to restore comes from the repository"
@@ -54,6 +62,10 @@ def entry_of(file: File) -> FileEntry:
 
 def later_rows_of(file: File) -> Blob | None:
     return file.later_rows if isinstance(file, StoredFile) else None
+
+
+def sidecars_of(file: File) -> tuple[FileEntry, ...]:
+    return file.sidecars if isinstance(file, StoredFile) else ()
 
 
 def stored_image(reader: Reader, blob: Blob) -> Image:
@@ -87,6 +99,9 @@ class StoredTree(Tree):
         """Of the `entries`, it takes those that are in this root."""
         own = {entry.path: entry for entry in entries if entry.root == record.key}
         files = {p: StoredFile.of(e, own.get(p + SUFFIX)) for p, e in own.items() if not p.endswith(SUFFIX)}
+        for path, entry in own.items():
+            if path.endswith(SIDECARS) and (main := files.get(database_beside(path) or "")):
+                files[main.path] = replace(main, sidecars=(*main.sidecars, entry))
         super().__init__(root, files)
         self._reader = reader
         self.unread = dict.fromkeys(record.unread, "it could not be read when the snapshot was taken")

@@ -188,8 +188,13 @@ class Walk:
         status = entry.stat()
         if not stat.S_ISREG(status.st_mode):
             return None
+        if path.endswith(SIDECARS) and path.rpartition("-")[0] in self._told_by_header:
+            return None
         if isinstance(rule, OwnFolder) or rule.is_unknown:
             return self._rule_for_unknown(path, status.st_size, rule, folder)
+        if self._allowed.takes_any_file and is_database(os.path.join(self._top, path), status.st_size):
+            self._told_by_header.add(path)
+            return self._allowed.rule_for_database(path)
         if self._is_of_other_editor(path, rule):
             self.excluded.add(path)
             return None
@@ -205,8 +210,6 @@ class Walk:
         self, path: str, size: int, rule: Files | OwnFolder, folder: _Folder
     ) -> Files | None:
         """Return the rule for a file that no pattern names, going by its header and its size."""
-        if path.endswith(SIDECARS) and path.rpartition("-")[0] in self._told_by_header:
-            return None
         name, was_stored = path.rpartition("/")[2], self._was_stored(path)
         is_among_chats = isinstance(folder.area, ChatFolder)
         if isinstance(rule, Database):

@@ -11,7 +11,7 @@ import apsw
 
 from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import entry_of, later_rows_of, open_database, stored_image
+from backup_tool.engine.views.stored import entry_of, later_rows_of, open_database, sidecars_of, stored_image
 from backup_tool.engine.write.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, TargetChanged, Unreadable, WriteFailed
 from backup_tool.model.changes import Change, CopyDatabase, EditRows, GraftRows, PutDatabase, ReturnDatabase
@@ -22,6 +22,7 @@ from backup_tool.progress import Advance, ignore
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.unpacker import Unpacker
+from backup_tool.sqlite.credentials import NO_LOGINS
 from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption
 from backup_tool.sqlite.filtering import remove_credentials
 from backup_tool.sqlite.grafting import drop_free_pages, graft
@@ -101,13 +102,13 @@ class DatabaseWriter:
 
     def put(self, change: PutDatabase) -> None:
         """Build a database from a saved image, a salvage or a copy, and swap it for the current one."""
-        rule = self._live.rule_for(self._path)
-        assert isinstance(rule, Database)
+        rule = self._live.app.allow_list.rule_for_database(self._path)
         if change.only_removes:
             swap_in(None, self._target, self._tag.aside, self._require_untouched)
             return
         with self._replacing(change.image) as staged:
             if change.image:
+                self._take_in_sidecars(change.image, staged)
                 if rows := later_rows_of(change.image):
                     with (
                         self._reader.database(rows) as later,
@@ -115,7 +116,7 @@ class DatabaseWriter:
                     ):
                         put_rows(later, image)
                 # An image from 0.1.0 holds logins, and a masked one has filler in their place.
-                if change.image.size and not rule.only:
+                if change.image.size and not rule.only and rule.logins != NO_LOGINS:
                     with _editing_quietly(staged, self._target) as connection:
                         remove_credentials(connection, rule.logins)
             if change.first_edits:
@@ -130,6 +131,22 @@ class DatabaseWriter:
             elif change.image and change.image.size and self._spared:
                 with _editing_quietly(staged, self._target) as connection:
                     self._spared.carry_over(self._live.store(self._path), None, connection, is_corrupt=False)
+
+    def _take_in_sidecars(self, image: File, staged: Path) -> None:
+        """Have SQLite recover a database that was copied byte by byte, as it would after a crash."""
+        sidecars = {Path(f"{staged}-{entry.path.rpartition('-')[2]}"): entry for entry in sidecars_of(image)}
+        for path, entry in sidecars.items():
+            with durable.NewFile(path) as file:
+                self._reader.extract(entry.blob, file)
+        if sidecars:
+            with (
+                _explained(self._target),
+                suppress(*CORRUPTION),
+                closing(apsw.Connection(str(staged))) as copy,
+            ):
+                copy.pragma("wal_checkpoint", "TRUNCATE")
+        for path in sidecars:
+            durable.remove(path)
 
     def _salvage(self, staged: Path, rule: Database) -> None:
         with (
@@ -149,7 +166,7 @@ class DatabaseWriter:
         self._advance(source.size)
 
     def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
-        if not image.blob.size:
+        if not image.blob.size or (rule.logins == NO_LOGINS and not (self._spared and image.blob.page_size)):
             return
         first_page = stored_image(self._reader, image.blob).page(1)
         is_excerpt = may_be_excerpt(self._reader, image)

@@ -39,7 +39,6 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Change, EditRows, PutFile, RemoveFile, ReturnDatabase
 from backup_tool.model.chat import ChatKey
 from backup_tool.model.row_edits import RowEdits
-from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.excerpts import with_other_members
 from backup_tool.sqlite.rows import Row, Text, row_digest, row_from_json
@@ -301,8 +300,7 @@ class UndoPlanner:
 
 def _would_lose_settings(database: Target, earlier: Path) -> bool:
     """Say whether the database has logins or settings that cannot be carried into the earlier one."""
-    rule = database.tree.rule_for(database.record.path)
-    assert isinstance(rule, Database)
+    rule = database.tree.app.allow_list.rule_for_database(database.record.path)
     with suppress(Unreadable), database.tree.database(database.record.path) as current:
         return is_out_of_date(earlier, current, rule) and not can_take_current_rows(earlier, current, rule)
     return False

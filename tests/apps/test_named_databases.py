@@ -1,0 +1,158 @@
+"""SQLite databases in the folders of `roots.files`."""
+
+import shutil
+from contextlib import closing
+
+import apsw
+import pytest
+
+from tests.engine.sync.computers import Computer
+from tests.support.first_release import first_release  # noqa: F401
+from tests.support.secrets import GITHUB
+from tests.support.world import HOLD, overwrite, sql, tree, write
+
+pytestmark = pytest.mark.slow
+
+START = "PRAGMA journal_mode = WAL; CREATE TABLE auth (text); INSERT INTO auth VALUES ('one')"
+
+
+def add(text):
+    return f"INSERT INTO auth VALUES ('{text}')"
+
+
+def texts(database):
+    assert sql(database, "PRAGMA integrity_check") == [("ok",)]
+    return [text for (text,) in sql(database, "SELECT text FROM auth")]
+
+
+def crash(program):
+    """End a program so that its last transactions stay in the WAL."""
+    program.kill(), program.wait()
+
+
+@pytest.fixture(params=["chats.db", "History"])
+def database(world, request):
+    (world.home / "notes").mkdir()
+    world.run("config", "set", "roots.files", world.home / "notes")
+    return world.home / "notes" / request.param
+
+
+def test_half_a_transaction_is_not_stored(world, database, spawn):
+    sql(database, "CREATE TABLE auth (text)")
+    sql(database, "INSERT INTO auth SELECT 'old' || zeroblob(3000) FROM json_each(?)", str([0] * 200))
+    spawn(HOLD, database, "PRAGMA cache_size = 5; BEGIN; UPDATE auth SET text = 'new' || zeroblob(3000)")
+    assert b"new" in database.read_bytes()
+    world.snapshot(code=None)
+    world.run("restore", "latest", "--to", world.folder / "out")
+    assert list(tree(world.folder / "out")) == [f"notes/{database.name}"]
+    assert {text[:3] for text in texts(world.folder / "out/notes" / database.name)} == {"old"}
+
+
+def test_closing_its_program_is_no_loss(world, database, spawn, files_have_settled):
+    write(database.with_name("dream-journal"), "a note")
+    program = spawn(HOLD, database, START)
+    world.snapshot()
+    program.communicate()
+    assert world.lost() == {}
+    chats = {chat["title"]: name for name, chat in world.chats("--snapshot", "latest").items()}
+    assert chats.keys() == {database.name, "dream-journal"}
+    assert world.restore("--chat", chats[database.name]) == {chats[database.name]: "unchanged"}
+
+
+def test_a_change_that_is_only_in_the_wal_is_stored(world, database, spawn, files_have_settled):
+    spawn(HOLD, database, START)
+    world.snapshot()
+    spawn(HOLD, database, add("two"))
+    world.snapshot("--quick")
+    world.snapshot()
+    world.run("restore", "latest", "--to", world.folder / "out")
+    assert texts(world.folder / "out/notes" / database.name) == ["one", "two"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_later_wal_is_not_replayed_onto_what_is_restored(world, database, spawn, is_deleted, exact):
+    sql(database, START)
+    world.snapshot()
+    [chat] = world.chats()
+    crash(spawn(HOLD, database, add("two")))
+    if is_deleted:
+        database.unlink()
+    world.restore("latest", *(["--exact"] if exact else ["--chat", chat, "--overwrite"]))
+    assert not database.with_name(f"{database.name}-wal").exists()
+    assert texts(database) == ["one"]
+    assert world.lost() == {}
+    world.undo()
+    assert not database.exists() if is_deleted else texts(database) == ["one", "two"]
+
+
+def test_one_that_needs_its_own_program_comes_back_whole(world, database):
+    with closing(apsw.Connection(str(database))) as connection:
+        connection.create_collation("own", lambda a, b: (a > b) - (a < b))
+        connection.execute(f"CREATE TABLE auth (text COLLATE own UNIQUE); {add(GITHUB)}")
+        connection.execute(
+            "PRAGMA writable_schema = ON; INSERT INTO sqlite_schema VALUES "
+            "('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(a)')"
+        )
+    before = database.read_bytes()
+    world.snapshot()
+    database.unlink()
+    assert list(world.restore().values()) == ["restore"]
+    assert database.read_bytes() == before
+
+
+def test_a_corrupt_one_is_named_and_stored(world, database):
+    sql(database, START)
+    overwrite(database, 4096, b"\xff" * 100)
+    assert "is corrupt" in world.run("snapshot", code=None).err
+    assert "corrupt" in [finding["kind"] for finding in world.json("doctor", code=None)["findings"]]
+    database.unlink()
+    world.restore(code=None)
+    assert b"one" in database.read_bytes()
+
+
+@pytest.mark.parametrize("options", [[], ["--redact"]])
+def test_it_goes_through_an_archive(world, database, options):
+    sql(database, f"{START}; {add(GITHUB)}")
+    world.snapshot()
+    world.run("archive", "latest", world.folder / "out.zip", *options)
+    shutil.rmtree(world.repo), database.unlink()
+    world.run("import", world.folder / "out.zip")
+    world.restore("latest")
+    assert [text == GITHUB for text in texts(database)] == [False, not options]
+
+
+@pytest.fixture
+def stored_with_its_wal(tmp_path, first_release, spawn):  # noqa: F811
+    """A computer on which 0.1.0 has stored a database whose rows were all in its WAL."""
+    computer = Computer(tmp_path.resolve(), "linux")
+    write(computer.config, f'[roots]\nfiles = ["{(computer.home / "notes").as_posix()}"]')
+    (computer.home / "notes").mkdir(parents=True)
+    program = spawn(HOLD, computer.home / "notes/chats.db", START)
+    assert not first_release(computer, "snapshot")
+    program.communicate()
+    return computer, computer.home / "notes/chats.db"
+
+
+def test_a_wal_that_the_first_release_stored_is_never_lost(stored_with_its_wal):
+    computer, database = stored_with_its_wal
+    assert computer.api().lost() == []
+    sql(database, add("two"))
+    assert not [change for change in computer.api().snapshot().changes if change.verdict.is_loss]
+    database.unlink()
+    computer.api().restore()
+    assert (texts(database), computer.api().lost()) == (["one", "two"], [])
+
+
+def test_what_the_first_release_stored_comes_back_with_its_wal(stored_with_its_wal):
+    computer, database = stored_with_its_wal
+    database.unlink()
+    computer.api().restore()
+    assert (texts(database), computer.api().lost()) == (["one"], [])
+
+
+def test_erasing_it_takes_the_wal_too(stored_with_its_wal):
+    computer, _ = stored_with_its_wal
+    chatbak = computer.api()
+    chatbak.erase([entry.chat.id for entry in chatbak.chats() if entry.chat.title == "chats.db"])
+    assert chatbak.unpack("latest", computer.folder / "out").files == []
