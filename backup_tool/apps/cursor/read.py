@@ -7,6 +7,7 @@ Cursor records no edit or retry; it only stops listing the old messages. So edit
 longer chat looks the same as losing its list.
 """
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -64,21 +65,25 @@ class CursorReader(ChatReader):
         workspaces = {tree: read_workspaces(tree) for tree in view}
         # A transcript's folder tells its project only by a match with a project that is known.
         known = (workspace.project for own in workspaces.values() for workspace in own.values())
-        projects = {slug_of(project): project for project in known if project}
-        in_databases = set()
+        projects, in_databases, unplaced = defaultdict[str, set[str]](set), set(), []
+        for project in filter(None, known):
+            projects[slug_of(project)].add(project)
         for tree in view:
             for chat in _chats_in_databases(tree, workspaces[tree], reading):
                 in_databases.add(name := file_name(chat.id))
                 if chat.project:
-                    projects.setdefault(slug_of(chat.project), chat.project)
-                elif name in transcripts:
-                    chat = replace(chat, project=projects.get(transcripts[name][0].slug.lower()))
-                yield chat
+                    projects[slug_of(chat.project)].add(chat.project)
+                if chat.project or name not in transcripts:
+                    yield chat
+                else:
+                    unplaced.append(chat)
+        for chat in unplaced:
+            yield replace(chat, project=transcripts[file_name(chat.id)][0].project_among(projects))
         for name in sorted(transcripts.keys() - in_databases):
             transcript = transcripts[name][0]
             with suppress(Unreadable):
                 if remnant := _read_transcript(transcript, name, reading):
-                    yield replace(remnant, project=projects.get(transcript.slug.lower()) or remnant.project)
+                    yield replace(remnant, project=transcript.project_among(projects) or remnant.project)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         tree, path = tree_of(view, chat.store), chat.store.path

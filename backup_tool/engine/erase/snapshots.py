@@ -187,12 +187,16 @@ class SnapshotEraser:
         return self._moved_out.get(tool, recorded)
 
     def _moved_out_during(self, manifests: Sequence[Manifest], tool: str) -> set[str]:
-        last, ever_in = dict[str, Chat](), set[str]()
+        last, of_companions, ever_in = dict[str, Chat](), dict[str, Chat](), set[str]()
         for manifest in manifests:
             projects, chats = self._projects(manifest.origin), self._tables.changed_chats(manifest, tool)
             ever_in.update(chat.id for chat in chats if chat.project in projects)
             # What is left of a deleted chat may only guess at its project.
             note_versions(last, [chat for chat in chats if not (chat.remnant and chat.id in last)])
+            for other in family_of(tool)[1:]:
+                of_other = self._tables.changed_chats(manifest, other)
+                of_companions |= {chat.id: chat for chat in of_other if chat.project and not chat.remnant}
+        last |= {name: of_companions.get(name, chat) for name, chat in last.items() if chat.remnant}
         erased = Projects(digests=self._job.exclusions.projects_at(0))
         going = with_subagents(last.values(), self._ids(tool), erased)
         return with_subagents(last.values(), ever_in - going, Projects()) - going

@@ -154,17 +154,19 @@ class Removal:
         projects = {*without_chats, *(chat.project for chat in chats)}
         known = {project for project in projects if project and project in self._projects}
         names = {name: each for each in (*self._projects.folders, *known) for name in folder_names_for(each)}
-        found = {}
+        # Two projects can have one name there, as /a/b and /a-b have.
+        others = {chat.project for chat in chats if chat.project and chat.id not in ids} - known
+        shared, found = {name for each in others for name in folder_names_for(each)}, {}
         for tree in self._view:
             for folder in {each for path in tree.files for each in _folders_of(tree.store(path))}:
-                project = names.get(folder.path.rpartition("/")[2].lower())
+                project = names.get(name := folder.path.rpartition("/")[2].lower())
                 if (named := _project_named_in(tree, folder.path)) in self._projects:
                     project = named
-                elif named and project:  # it only has the name that another app would give to the project
+                elif (named and project) or name in shared:  # it only has the name that the project would get
                     continue
                 if project or digest(*folder) in self._uses.folders:
                     found[folder] = project
-        for chat in chats:  # two projects can have one name there, as /a/b and /a-b have
+        for chat in chats:
             if chat.project and chat.id not in ids and chat.project not in self._projects:
                 for folder in _folders_of(chat.store):
                     found.pop(folder, None)

@@ -90,8 +90,12 @@ class Withheld:
         family = family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
         earlier = [chat for name in family for chat in self._remembered(name)]
-        moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
-        return with_subagents([*chats, *(c for c in earlier if c.id not in moved_out)], erased, self.projects)
+        placed = {chat.id for chat in chats if chat.project and not chat.remnant}
+        # Another app's copy of a chat may only guess at its project.
+        earlier = [
+            c for c in earlier if not (c.id in placed and (are_current or (c.remnant and c.tool != tool)))
+        ]
+        return with_subagents([*chats, *earlier], erased, self.projects)
 
     def _remembered(self, tool: str) -> Iterable[Chat]:
         """Return the chats that are left out. The snapshots tell of them until one has followed these rules.

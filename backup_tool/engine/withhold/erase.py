@@ -126,7 +126,7 @@ class _Choice:
         self.folders = sorted({folder for name in request.projects for folder in self._folders(name)})
         named = {key for name in request.chats for key in self._named(name)}
         projects = Projects(self.folders)
-        now_in = {key for key, places in self._projects_of.items() if places[-1] in projects}
+        now_in = {key for key in self._projects_of if self._last_project(key) in projects}
         ever_in = {key for key, places in self._projects_of.items() if any(p in projects for p in places)}
         going = self._with_related(named | now_in)
         self._moved_out = self._with_related(ever_in - going) - going
@@ -197,6 +197,12 @@ class _Choice:
             # What is left of a deleted chat may only guess at its project.
             if chat.project and places[-1:] != [chat.project] and not (places and chat.remnant):
                 self._projects_of[chat.key] = [*places, chat.project]
+
+    def _last_project(self, key: ChatKey) -> str:
+        """Return where a chat was last. Of another app's chat, a copy may only guess at that."""
+        family = (ChatKey(tool, key.id) for tool in family_of(key.tool))
+        whole = (each for each in family if each in self._projects_of and not self._known[each].remnant)
+        return self._projects_of[next(whole, key)][-1]
 
     def _with_related(self, keys: set[ChatKey]) -> set[ChatKey]:
         """Return these chats with their subagents and other apps' copies, but no unrelated namesake."""

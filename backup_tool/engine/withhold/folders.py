@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.config import is_full_place
-from backup_tool.engine.privacy.projects import Projects, name_of, without_links
+from backup_tool.engine.privacy.projects import Projects, folder_names_for, name_of, without_links
 from backup_tool.errors import Ambiguous, BadUsage
 from backup_tool.model.places import uri_to_project
 from backup_tool.system import jsontext
@@ -42,10 +42,18 @@ def related_projects(projects: Projects, known: Collection[str]) -> dict[str, st
     for folder in projects.folders:
         for link in Path(folder).glob(".git/worktrees/*/gitdir"):
             related[os.path.dirname(_linked_path(link))] = f"a git worktree of {folder}"
+    inside = (place for place in (*known, *projects.folders) if place in projects)
+    owners = {name: place for place in inside for name in folder_names_for(place)}
+    for place in known:
+        for name in folder_names_for(place) & owners.keys():
+            related[place] = (
+                f"filed under the same name as {owners[name]} by some apps, so the notes, logs and unlisted "
+                "chats there count as its own"
+            )
     for place in filter(os.path.isabs, known):
         if place.endswith((".code-workspace", "workspace.json")):
-            if inside := next((each for each in _window_folders(Path(place)) if each in projects), None):
-                related[place] = f"a window with several folders, among them {inside}"
+            if folder := next((each for each in _window_folders(Path(place)) if each in projects), ""):
+                related[place] = f"a window with several folders, among them {folder}"
         elif (main := _linked_path(Path(place, ".git")).partition(f"{os.sep}.git{os.sep}")[0]) in projects:
             related[place] = f"a git worktree of {main}"
     return {place: how for place, how in sorted(related.items()) if place and place not in projects}

@@ -1,7 +1,7 @@
 """Transcripts: lossy copies of chats that the editor and the CLI both write."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import BinaryIO
@@ -10,6 +10,7 @@ from urllib.parse import quote
 from backup_tool.apps.cursor.formats.blobs import read_model_message, unknown_in
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
+from backup_tool.model.places import names_in
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
@@ -56,6 +57,12 @@ class AgentTranscript:
             remnant=True,
             damage=records.damage if isinstance(records, jsonl.Records) else None,
         )
+
+    def project_among(self, by_slug: Mapping[str, Collection[str]]) -> str | None:
+        """Return the known project that its folder is named for, unless several have that name."""
+        alike = by_slug.get(self.slug.lower(), ())
+        exact = [project for project in alike if _folder_name(project) == self.slug] or alike
+        return min(exact) if len({tuple(names_in(project.casefold())) for project in exact}) == 1 else None
 
     def path_in(self, project: str) -> str:
         """Return the path that it would have in another project."""
