@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -105,8 +105,9 @@ class Repository:
             if access is not Access.READ:
                 repository._clear_staging()
                 repository._repair()
-            if access is Access.EXCLUSIVE:
-                repository.remove_replaced()
+            replaced = repository.replaced_documents() if access is Access.EXCLUSIVE else ()
+            if any(path / name in repository.damaged_documents for name in replaced):
+                repository.remove_replaced()  # or it would stop erase, which reads those that are intact
             yield repository
 
     def lock_for_writing(self) -> ExitStack:
@@ -158,6 +159,20 @@ class Repository:
             for folder in ("undo", "labels", "matches"):
                 self.documents(folder)
         return self._replaced
+
+    def with_replaced(self, manifests: Iterable[Manifest]) -> Iterator[Manifest]:
+        """Yield these snapshots, each after those that it has replaced and that are not deleted yet."""
+        for manifest in manifests:
+            for name in filter(is_document_name, (f"snapshots/{each}.json" for each in manifest.replaces)):
+                with suppress(RepositoryDamaged, ValueError):
+                    earlier = Manifest.from_json(read_document(self.path / name, name))
+                    if all(self._has_data_of(record) for record in earlier.tools.values()):
+                        yield earlier
+            yield manifest
+
+    def _has_data_of(self, tool: ToolRecord) -> bool:
+        blobs = (tool.catalogue, *(entry.blob for entry in self.files(tool)))
+        return all(map(self.reader.has, filter(None, blobs)))
 
     def remove_replaced(self) -> None:
         """Delete the documents whose replacements are here. This needs the exclusive lock."""

@@ -180,7 +180,8 @@ class SnapshotEraser:
         recorded = self._job.exclusions.moved_out_in(tool)
         if projects and tool not in self._moved_out:
             hosts = defaultdict(list)
-            for manifest in sorted(self._repository.manifests, key=lambda each: not each.is_imported):
+            stored = self._repository.with_replaced(self._repository.manifests)
+            for manifest in sorted(stored, key=lambda each: not each.is_imported):
                 hosts[manifest.host.id].append(manifest)
             found = (self._moved_out_during(manifests, tool) for manifests in hosts.values())
             self._moved_out[tool] = recorded.union(*found)

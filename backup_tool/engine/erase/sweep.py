@@ -86,16 +86,18 @@ class Sweep:
         self._exclusions = Exclusions(None, (e for e in known if e.id in self._due or state.unchecked))
         self.secrets = ErasedSecrets(self._exclusions, secrets)
         self._result = SweepResult(self._exclusions.chats)
+        self._witnesses: list[Manifest] = []
+        """The snapshots that tell what has to go, with those that an interrupted run has replaced."""
 
     def run(self) -> SweepResult:
         repository = self._repository
-        repository.remove_replaced()
         searched = {path for path in repository.reader.frames.packs if not self._covers(pack_name(path))}
         manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
         # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
         manifests.sort(key=lambda manifest: (manifest.is_reduced, manifest.is_imported))
+        self._witnesses = list(repository.with_replaced(manifests))
         with stopping_at_damage("`erase` cannot go on"):
-            phrases = sample_phrases(repository, manifests, self._exclusions.chats)
+            phrases = sample_phrases(repository, self._witnesses, self._exclusions.chats)
             search = FinalSearch(repository, self.secrets, phrases.keys())
             with search.started_on(set(repository.reader.frames.packs) - searched, self._context.progress):
                 self._replace_documents(manifests, phrases.keys())
@@ -144,7 +146,7 @@ class Sweep:
         eraser.hand_on_uses(context.machine.host_id, Withheld.of(context, repository))
         for name, fields in journals:
             self._write_replacement("undo", name, fields)
-        # Newest first: after a kill, the older snapshots must still tell what belongs to a chat.
+        # Newest first: after a kill and a prune, the older snapshots still tell what belongs to a chat.
         for manifest in reversed(snapshots):
             repository.commit(manifest)
         repository.read_again()
@@ -154,7 +156,7 @@ class Sweep:
         self, job: Job, manifests: Sequence[Manifest]
     ) -> tuple[SnapshotEraser, list[Manifest]]:
         eraser, snapshots = SnapshotEraser(job, self._repository), []
-        eraser.look_ahead(manifests)
+        eraser.look_ahead(self._witnesses)
         if self._due and self._result.chats:
             eraser.look_at_disk(History(self._context, self._repository, Withheld()))
         with self._context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:

@@ -80,6 +80,8 @@ def prune(
 
     Unattended, it leaves other hosts alone, and spares the stores whose last snapshot failed.
     """
+    if not dry_run:
+        repository.remove_replaced()
     pruner = _Pruner(context, repository, policy, dry_run=dry_run, unattended=unattended)
     with stopping_at_damage(_NOTHING_PRUNED):
         repository.require_all_documents_readable()
