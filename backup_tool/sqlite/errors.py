@@ -9,6 +9,8 @@ from backup_tool.system.sharing import describe_refusal
 
 CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 
+_TEXTS_OF_THE_SCHEMA = """SELECT type FROM sqlite_schema UNION ALL SELECT name FROM sqlite_schema
+    UNION ALL SELECT tbl_name FROM sqlite_schema UNION ALL SELECT ifnull(sql, '') FROM sqlite_schema"""
 _MEANINGS: dict[type[Exception], str] = {
     apsw.NotADBError: "it does not start like a database",
     apsw.CorruptError: "the database is malformed",
@@ -53,7 +55,7 @@ def check_database(connection: apsw.Connection) -> CheckResult:
     lenient = connection.pragma("writable_schema")
     try:
         connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
-        from_schema(connection, "SELECT name || ifnull(sql, '') FROM sqlite_schema")
+        from_schema(connection, _TEXTS_OF_THE_SCHEMA)
         verdict = str(connection.execute("PRAGMA quick_check(1)").get)
     except (apsw.SQLError, UnicodeDecodeError):
         return CheckResult(could_run=False)

@@ -3,6 +3,7 @@
 import base64
 import codecs
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -90,11 +91,12 @@ def quote(name: str) -> str:
 
 
 def from_schema(connection: apsw.Connection, query: str, *values: str) -> list[str]:
-    """Return the names or statements that a query of the schema gives. Unlike rows, they must decode."""
-    try:
-        return [str(text) for (text,) in connection.execute(query, values)]
-    except UnicodeDecodeError as error:
-        raise apsw.CorruptError("its schema is garbled") from error
+    """Return the names or statements that a query of the schema gives. Unlike rows, they must be text."""
+    with suppress(UnicodeDecodeError):
+        cells = [cell for (cell,) in connection.execute(query, values)]
+        if all(isinstance(cell, str) for cell in cells):  # SQLite itself overlooks a blob in their place
+            return cells
+    raise apsw.CorruptError("its schema is garbled")
 
 
 def table_names(connection: apsw.Connection) -> list[str]:

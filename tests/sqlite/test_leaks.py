@@ -12,7 +12,7 @@ from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from tests.sqlite.test_filtering import assembled, filtered, image_of
 from tests.support.cursor import TOKEN
-from tests.support.world import dump, overwrite, sql, write
+from tests.support.world import dump, mostly_slow, overwrite, sql, write
 
 PAGE = 1024
 SETTING = {"theme": "dark 😀 é", "apiKey": "CANARY-member", "size": 3}
@@ -263,3 +263,16 @@ def test_cursors_settings_page_among_its_chats_is_stored_without_the_token(world
     stored = (world.folder / "out" / cursor.database.relative_to(world.home)).read_bytes()
     assert TOKEN.encode() not in stored
     assert all(row[3][:200] in stored for row in chats)
+
+
+@pytest.mark.parametrize("column", mostly_slow(["type", "name", "tbl_name", "sql"]))
+def test_a_flipped_bit_that_makes_a_blob_of_the_schemas_text_counts_as_corruption(world, cursor, column):
+    """SQLite's own check passes it, but no query by name or type finds that table any more."""
+    cursor.chat("c", "a question", transcript=False)
+    change = f"UPDATE sqlite_schema SET {column} = CAST({column} AS BLOB) WHERE name = 'ItemTable'"
+    cursor.sql(f"PRAGMA writable_schema = ON; {change}")
+    assert cursor.sql("PRAGMA quick_check") == [("ok",)]
+    assert "is corrupt" in world.run("snapshot", code=3).err
+    world.run("restore", "latest", "--to", world.folder / "out", code=None)
+    stored = (world.folder / "out" / cursor.database.relative_to(world.home)).read_bytes()
+    assert (TOKEN.encode() in stored, b"a question" in stored) == (False, True)
