@@ -18,7 +18,7 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.message import Message
+from backup_tool.model.message import Message, Tally
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree, View
 from backup_tool.system.jsontext import Json
@@ -61,6 +61,9 @@ class _Reader(CopyReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         return _SESSIONS.messages(view, chat) if is_session(chat) else super().messages(view, chat)
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:

@@ -18,6 +18,7 @@ from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import Batches
+from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
@@ -76,8 +77,11 @@ def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None
         draft.bring_back(saved, files.project_path, files.id)
     for path in files.paths:
         now, then = live.json_object(path), saved.json_object(path)
-        is_worse = bool(then) and (not now or _size_of(V1_PART, "", now) < _size_of(V1_PART, "", then))
-        draft.bring_back(saved, path, files.id, replace=is_worse or want.mode is Mode.OVERWRITE)
+        data = refill(now, then, partial(_size_of, V1_PART, "")) if now else then
+        if data in (now, then) or want.mode is Mode.OVERWRITE:
+            draft.bring_back(saved, path, files.id, replace=data != now or want.mode is Mode.OVERWRITE)
+        else:
+            draft.put(live, path, Generated.of_lines([data]), files.id)
     if want.mode is Mode.OVERWRITE:
         for path in sorted(set(SessionFiles(live, files.path).paths).difference(files.paths)):
             draft.remove(live, path, files.id)
