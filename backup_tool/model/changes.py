@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+
+from blake3 import blake3
 
 from backup_tool.model.chat import Store
 from backup_tool.model.json_list import ListEdit
@@ -47,6 +50,14 @@ class Generated:
 
     size: int
     blocks: Callable[[], Iterable[bytes]]
+
+    @cached_property
+    def version(self) -> str:
+        """The digest of the bytes, as they were when it was first asked for."""
+        digest = blake3()
+        for block in self.blocks():
+            digest.update(block)
+        return digest.hexdigest()
 
     @classmethod
     def of(cls, data: bytes) -> Self:

@@ -328,11 +328,13 @@ class Draft:
     def finish(self) -> Iterator[Change]:
         """Yield the changes in an order that is safe to interrupt.
 
-        Content comes before lists and databases, so that no list names content that is not there yet. A file
-        that moves leaves its old place last, so that a second run can finish the first.
+        A file is copied aside before it is replaced. Content comes before lists and databases, so that no
+        list names content that is not there yet. A file that moves leaves its old place last, so that a
+        second run can finish the first.
         """
         moved = {key: change for key, change in self._files.items() if _leaves_old_place(change)}
-        yield from (change for key, change in self._files.items() if key not in moved)
+        staying = (change for key, change in self._files.items() if key not in moved)
+        yield from sorted(staying, key=lambda change: DAMAGED_SUFFIX not in change.path)
         for file in self._edited_lists():
             if file.is_broken:
                 self.note(

@@ -68,7 +68,7 @@ def test_a_restore_loses_nothing_and_tells_what_it_cannot_mend(world, name, harm
     world.snapshot()
     if goes_on:
         go_on(home, chat)
-    files, saved = tree(world.home), {(chat, text) for text in SAVED}
+    files = tree(world.home)
     for path, data in files.items():
         world.wipe()
         for other, content in files.items():
@@ -80,7 +80,12 @@ def test_a_restore_loses_nothing_and_tells_what_it_cannot_mend(world, name, harm
         assert "error" not in result, path
         is_only_for_the_model = any("has later messages" in note for note in result["notes"])
         assert {text for _, text in before} <= {text for _, text in after} or is_only_for_the_model, path
-        assert saved <= after or not is_settled, path
+        is_copied = goes_on and any(each["action"] == "copy" for each in result["chats"])
+        holders = {holder for holder, _ in after} if is_copied else {chat}
+        assert not is_settled or any(all((c, text) in after for text in SAVED) for c in holders), path
+        for name, content in tree(world.home).items():
+            if ".damaged-" in name:
+                assert content == broken[name.partition(".damaged-")[0]], name
         assert is_settled or (goes_on and result["chats"][0]["action"] == "conflict"), path
         assert world.json("restore", "--yes", code=None)["actions"] == [], path
         if result["actions"] and not data.startswith(b"SQLite"):

@@ -13,6 +13,8 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from blake3 import blake3
+
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.history import History
@@ -25,7 +27,7 @@ from backup_tool.engine.write.database_writes import DatabaseWriter, require_unu
 from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag
 from backup_tool.engine.write.waiting import AppsInTheWay
-from backup_tool.errors import AppOpen, UnsafePath
+from backup_tool.errors import AppOpen, TargetChanged, UnsafePath
 from backup_tool.model.changes import (
     Change,
     EditList,
@@ -165,7 +167,7 @@ def _put_file(change: PutFile, live: LiveTree, unpacker: Unpacker, spared: "Spar
     with ExitStack() as stack:
         if isinstance(content, Generated) or originals:
             if isinstance(content, Generated):
-                blocks = content.blocks()
+                blocks = _as_planned(content, target)
             else:
                 reader.check(entry_of(content).blob)
                 blocks = blocks_of(stack.enter_context(reader.open(entry_of(content).blob)))
@@ -182,6 +184,19 @@ def _put_file(change: PutFile, live: LiveTree, unpacker: Unpacker, spared: "Spar
         live.require_as_scanned(change.path)
         durable.rename(staged, target)
     unpacker.sync_later(target.parent)
+
+
+def _as_planned(content: Generated, target: Path) -> Iterator[bytes]:
+    """Yield the blocks, and then fail if they differ from the journal's, as they can come from live files."""
+    planned, digest = content.version, blake3()
+    for block in content.blocks():
+        digest.update(block)
+        yield block
+    if digest.hexdigest() != planned:
+        raise TargetChanged(
+            f"{target} was not written, as a file that it is made from changed after the plan was made.",
+            "Close the app and run this again.",
+        )
 
 
 def _to_unpack(changes: list[Change], survey: Survey) -> Iterator[tuple[Blob, Path]]:

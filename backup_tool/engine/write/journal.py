@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from blake3 import blake3
 from msgspec.structs import replace
 
 from backup_tool.engine.history.history import History
@@ -28,9 +27,8 @@ from backup_tool.engine.journal import (
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import Tag
-from backup_tool.model.changes import Change, EditList, EditRows, Generated, GraftRows, PutDatabase, PutFile
+from backup_tool.model.changes import Change, EditList, EditRows, GraftRows, PutDatabase, PutFile
 from backup_tool.model.stores import Database
-from backup_tool.model.view import File
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.excerpts import chosen_members, with_only
@@ -106,7 +104,7 @@ def _record(change: Change, tree: LiveTree, spared: "Spared | None", writer: Wri
         return EditRecord(*common, creates=change.schema is not None)
     if isinstance(change, PutDatabase):
         return SwapRecord(*common, removes=change.only_removes)
-    record = FileRecord(*common, after=_digest(change.content) if isinstance(change, PutFile) else None)
+    record = FileRecord(*common, after=change.content.version if isinstance(change, PutFile) else None)
     if isinstance(change, EditList):
         record = replace(record, list_edit=ListRecord.of(change.edit), entries=change.entries)
     if not change.exists:
@@ -119,15 +117,6 @@ def _record(change: Change, tree: LiveTree, spared: "Spared | None", writer: Wri
             blob = writer.store_stream(stream, status.st_size)
     mode = tree.files[change.path].mode
     return replace(record, before=blob, modified_ns=status.st_mtime_ns, mode=mode)
-
-
-def _digest(content: File | Generated) -> str:
-    if not isinstance(content, Generated):
-        return content.version
-    digest = blake3()
-    for block in content.blocks():
-        digest.update(block)
-    return digest.hexdigest()
 
 
 def _row_records(

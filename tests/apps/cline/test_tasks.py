@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from backup_tool.engine.write import steps
 from tests.support.cline import PROJECT, ClassicHome, read, say
 from tests.support.world import mostly_slow, tree, write
 
@@ -56,6 +57,35 @@ def test_newer_messages_in_the_models_copy_are_shown_and_stay(world, classic):
     assert (world.restore(), world.lost()) == ({task: "restore"}, {})
     assert [record["text"] for record in read(classic.transcript(task))[-3:]] == ["two", "three", "four"]
     assert len(read(classic.sent(task))) == 4
+
+
+def break_a_task_that_went_on(world, classic):
+    task = classic.chat("c", "one", "two")
+    world.snapshot()
+    classic.rewrite(task, "one", "two", "three", "four")
+    broken = classic.transcript(task).read_bytes().replace(b'"two"', b"\0\0\0\0\0")
+    return write(classic.transcript(task), broken), broken
+
+
+def test_a_broken_window_is_kept_aside_as_it_was(world, classic):
+    window, broken = break_a_task_that_went_on(world, classic)
+    world.restore()
+    assert [path.read_bytes() for path in window.parent.glob("*.damaged-*")] == [broken]
+    world.undo()
+    assert window.read_bytes() == broken
+
+
+def test_no_file_is_written_whose_source_has_changed_since_the_plan(world, classic, monkeypatch):
+    window, broken = break_a_task_that_went_on(world, classic)
+    sent, make_changes = window.with_name("api_conversation_history.json"), steps.make_changes
+
+    def change_the_source_first(*args):
+        sent.write_bytes(sent.read_bytes().replace(b"four", b"five"))
+        make_changes(*args)
+
+    monkeypatch.setattr(steps, "make_changes", change_the_source_first)
+    assert world.json("restore", "--yes", code=1)["error"]["code"] == "target-changed"
+    assert window.read_bytes() == broken
 
 
 @pytest.mark.parametrize("content", mostly_slow([None, "[]", "[{"]))
