@@ -36,6 +36,7 @@ from backup_tool.system.plaintext import count
 
 def reread_old_snapshots(history: History, latest: Manifest) -> Iterator[str]:
     """Reread what this host's snapshots before the `latest` did not understand, and yield the news."""
+    failure = None
     for tool, now in latest.tools.items():
         notes, done = history.repository.cache / "reread" / f"{tool}-{now.reader}", set[str]()
         with suppress(OSError, ValueError):
@@ -44,7 +45,7 @@ def reread_old_snapshots(history: History, latest: Manifest) -> Iterator[str]:
         due = [each for each in whole if each.tools[tool].reader < now.reader and done.isdisjoint(each.ids)]
         if not (due and now.catalogue):
             continue
-        app, rereader, failure = APPS[tool], None, None
+        app, rereader = APPS[tool], None
         with history.context.progress.stage(f"Reading {app.title}'s earlier snapshots again"):
             for old in reversed(due):
                 try:
@@ -55,12 +56,12 @@ def reread_old_snapshots(history: History, latest: Manifest) -> Iterator[str]:
         with suppress(ChatbakError):  # without the notes, the same is only read once more
             durable.make_folders(notes.parent)
             durable.write_file(notes, "\n".join(sorted(done)).encode())
-        if failure:
-            yield failure
         if rereader and rereader.found:
             yield from rereader.news()
             history.repository.read_again()  # the next app must build on the replacements
             history = History(history.context, history.repository)
+    if failure:
+        yield failure
 
 
 class _Rereader:

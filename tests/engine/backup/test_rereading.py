@@ -10,6 +10,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.backup import rereading
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import NoSpace, RepositoryDamaged
+from backup_tool.repo.documents import read_document, write_document
 from tests.support.client_project import places_with
 
 pytestmark = pytest.mark.slow
@@ -146,6 +147,20 @@ def test_a_damaged_snapshot_does_not_hide_those_before_it(world, missed):
     ):
         assert "could not be read again" in "".join(world.snapshot()["warnings"])
     assert world.lost() == {"missed": "vanished"}
+
+
+def test_one_damaged_snapshot_is_named_once_for_all_its_apps(world, claude, codex):
+    claude.chat("c")
+    codex.chat("d")
+    world.snapshot()
+    for path in world.repo.glob("snapshots/*"):
+        fields = read_document(path)
+        for tool in fields["tools"].values():
+            tool["reader"] = 1
+        write_document(path, fields)
+    errors = [RepositoryDamaged(f"Frame {number} is missing.") for number in (1, 2)]
+    with mock.patch.object(rereading._Rereader, "reread", side_effect=errors):
+        assert "".join(world.snapshot()["warnings"]).count("could not be read again") == 1
 
 
 def test_a_failure_costs_only_a_warning_and_is_made_up_for(world, missed):
