@@ -910,7 +910,7 @@ def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, 
 
     path = _absolute(settings or configuration.default_schedule_path())
     if (schedule := Schedule.load(path)) is None:
-        raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")
+        raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak setup`.")
     set_variables(schedule.variables)
     try:
         chatbak = Chatbak(schedule.repo, schedule.home, config=schedule.config)

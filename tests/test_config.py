@@ -66,7 +66,7 @@ def test_set_and_unset_keep_comments_and_refuse_mistakes(world):
 def test_a_setting_that_may_surprise_gets_a_note(world):
     assert "no configuration file typo.toml" in world.run("sources", "--config", "typo.toml").err
     assert "no folder nope" in world.run("config", "set", "roots.cursor", "nope").err
-    assert "schedule install" in world.run("config", "set", "repo", world.folder / "new").err
+    assert "chatbak setup" in world.run("config", "set", "repo", world.folder / "new").err
     assert world.run("config", "set", "homes", world.home).err == ""
 
 

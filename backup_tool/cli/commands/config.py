@@ -66,7 +66,7 @@ def _change(console: Console, key: str, values: tuple[str, ...] | None) -> None:
     if key == "repo":
         console.notice(
             "No snapshot was moved. To keep your history, move the repository's folder there. "
-            "If you have a schedule, run `chatbak schedule install` again, or it keeps using the old place."
+            "If you have a schedule, run `chatbak setup` again, or it keeps using the old place."
         )
     if values and (key == "homes" or key.startswith("roots.")):
         for folder in values:

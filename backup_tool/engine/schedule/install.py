@@ -177,7 +177,7 @@ def require_that_it_starts(command: tuple[str, ...]) -> None:
     if fault:
         raise ScheduleFailed(
             f"The scheduled command, which uses {command[0]}, does not start: {fault}",
-            "Install chatbak with `pipx install`, and run `chatbak schedule install` again.",
+            "Install chatbak with `pipx install`, and run `chatbak setup` again.",
         )
 
 

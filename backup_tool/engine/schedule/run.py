@@ -176,7 +176,7 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
 def _take(context: Context, log: logging.Logger, reason: str, *, is_full: bool) -> SnapshotResult | None:
     """Take a snapshot and log it. Return None if a quick one finds nothing new."""
     if not Repository.exists(context.repo_path):
-        hint = "Connect its drive. If it is gone for good, run `chatbak schedule install` again."
+        hint = "Connect its drive. If it is gone for good, run `chatbak setup` again."
         raise NoRepository(f"The repository {context.repo_path} is not there.", hint)
     options = SnapshotOptions(
         select_apps(context.config.tools), if_open="live", reason=reason, quick=not is_full

@@ -115,7 +115,7 @@ class Schedule:
         try:
             return read_record(cls, path)
         except RepositoryDamaged as error:
-            raise ScheduleFailed(error.message, "Run `chatbak schedule install` again.") from error
+            raise ScheduleFailed(error.message, "Run `chatbak setup` again.") from error
 
 
 def installed_timing(schedule_path: Path) -> Timing:

@@ -257,7 +257,7 @@ def schedule_status(context: Context) -> ScheduleStatus:
         require_that_it_starts(job.command)
         if not scheduler.has_job():
             message = f"{schedule.scheduler} does not have the job."
-            raise ScheduleFailed(message, "Run `chatbak schedule install`.")
+            raise ScheduleFailed(message, "Run `chatbak setup`.")
         scheduler.require_not_denied(job, record.last_round or 0)
     except ScheduleFailed as error:
         return ScheduleStatus(schedule, problems=[Trouble.of(error)])

@@ -19,7 +19,7 @@ _GUARDED = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents", "Li
 _DENIAL = re.compile("Operation not permitted|No module named")
 _MOVE_IT = (
     "Allow Python that folder in System Settings, under Privacy & Security, or install chatbak with "
-    "`pipx install` and run `chatbak schedule install` again."
+    "`pipx install` and run `chatbak setup` again."
 )
 
 

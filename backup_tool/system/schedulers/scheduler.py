@@ -126,5 +126,5 @@ def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:
     said = " ".join((answer.stderr or answer.stdout).decode(encoding, "replace").split())
     return ScheduleFailed(
         f"`{' '.join(answer.args)}` failed: {said or f'exit code {answer.returncode}'}",
-        "Fix that and run this again, or choose another scheduler with --scheduler.",
+        "Fix that and run this again, or use another: `chatbak schedule install --hooks --scheduler NAME`.",
     )

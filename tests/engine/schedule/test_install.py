@@ -305,6 +305,6 @@ def test_a_schedule_with_a_wrong_member_is_reported_and_can_be_replaced(world, p
     (path,) = world.folder.rglob("schedule.json")
     write_document(path, read_document(path) | {"timing": "nightly"})
     problems = [problem["message"] for problem in world.json("status", code=4)["problems"]]
-    assert any("timing" in message and "schedule install" in message for message in problems)
+    assert any("timing" in message and "chatbak setup" in message for message in problems)
     install(world, SCHEDULER)
     assert Schedule.load(path).timing.every == "day"

@@ -150,3 +150,15 @@ def test_a_crontab_is_not_taken_for_a_running_cron(world, programs, running):
     assert ("cron was not seen running" in world.api(processes=lambda: running).setup().protected) != bool(
         running
     )
+
+
+@pytest.mark.slow
+def test_the_advice_for_a_job_that_is_gone_keeps_the_hooks_and_the_time(world, settings, programs):
+    world.run("schedule", "install", "--at", "22:30", "--hooks", "--scheduler", "cron")
+    before = settings[0].read_bytes()
+    programs.crontab.unlink()
+    (problem,) = world.json("schedule", "status", code=4)["problems"]
+    _, *advice = problem["message"].split("`")[1].split()
+    assert on_a_terminal(*advice, typed="y\n")[0] == 0
+    assert world.json("schedule", "status")["timing"]["hour"] == 22
+    assert json.loads(settings[0].read_bytes())["hooks"] == json.loads(before)["hooks"]
