@@ -167,6 +167,18 @@ def test_a_newer_archive_destination_or_configuration_is_refused(world, monkeypa
     assert_refused_as_newer(world, "config.toml", "snapshot")
 
 
+@pytest.mark.slow
+def test_the_frozen_destination_with_an_erasure_is_pulled_whole(world, monkeypatch):
+    far = shutil.copytree(FIXTURES / "destination-1-erased", world.folder / "far")
+    monkeypatch.setenv("CHATBAK_PASSPHRASE", (FIXTURES / "destination-1-erased-recovery-key.txt").read_text())
+    world.run("pull", far)
+    world.run("verify", "--deep")
+    folders = {path.parent.name for path in world.repo.glob("*/*.json")}
+    assert folders == {"snapshots", "undo", "labels", "erasures", "matches"}
+    assert [chat["nickname"] for chat in world.chats("--all").values()] == ["kept"]
+    assert world.texts("kept") == ["a kept prompt", "a reply", "a later prompt", "a later reply"]
+
+
 @pytest.mark.parametrize("name", ["archive-1.tar.zst", "archive-2.tar.zst"])
 def test_every_file_of_a_frozen_archive_comes_back(world, name):
     files = members(FIXTURES / name)
