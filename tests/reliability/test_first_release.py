@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
+from tests.engine.erase.conftest import holders
 from tests.engine.sync.computers import Computer
+from tests.support.cline_forks import KiloHome, get_state, put_state
 from tests.support.opencode import JsonFilesHome, OpenCodeHome
 from tests.support.secrets import GITHUB
 from tests.support.world import tree
@@ -112,3 +114,23 @@ def test_prune_keeps_its_only_copy_of_a_blanked_reply(computer, first_release, n
     assert [change.chat.id for change in chatbak.lost()] == [chat]
     chatbak.restore()
     assert app.chats()[chat] == ["three", "the only copy"]
+
+
+def test_a_key_that_only_its_undo_journal_holds_is_listed_and_erased(computer, first_release):
+    kilo = KiloHome(computer.home)
+    task = kilo.chat("gone", "one", "two")
+    assert not first_release(computer, "snapshot")
+    settings = {"openAiHeaders": {"X-Proxy": GITHUB}}
+    put_state(kilo.database, kilo.extension, get_state(kilo.database, kilo.extension) | settings)
+    kilo.delete(task)
+    assert not first_release(computer, "restore")
+    assert holders(computer, GITHUB)
+    chatbak = computer.api()
+    [secret] = [each for each in chatbak.secrets().secrets if each.preview.endswith(GITHUB[-4:])]
+    assert (secret.snapshots, secret.files[0].startswith("undo journal ")) == (0, True)
+    assert not chatbak.erase(secrets=[secret.id]).not_erased
+    assert holders(computer, GITHUB) == []
+    assert secret.id not in [each.id for each in chatbak.secrets().secrets]
+    chatbak.undo()
+    assert task not in kilo.entries()
+    assert get_state(kilo.database, kilo.extension).items() >= settings.items()

@@ -14,11 +14,13 @@ import apsw
 from xxhash import xxh3_128_hexdigest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.engine.privacy.exclusions import SHOWN
 from backup_tool.engine.privacy.masking import fingerprint, is_distinctive, preview
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.library import Library
+from backup_tool.library.secrets.journals import secrets_in_journal
 from backup_tool.library.secrets.owners import SecretOwners
 from backup_tool.library.secrets.scan import LOGIN, FileScanner, Place
 from backup_tool.model.chat import Store
@@ -67,6 +69,19 @@ class FileWithSecrets:
     sightings: list[Sighting] = field(repr=False)
 
 
+@dataclass(frozen=True)
+class JournalWithSecrets:
+    """An undo journal that holds secrets."""
+
+    journal: Journal
+    created: int
+    key: str
+    sightings: list[Sighting] = field(repr=False)
+
+
+Holder = FileWithSecrets | JournalWithSecrets
+
+
 def cache_file(library: Library) -> CacheFile:
     rules = f"{version('kingfisher-secret-scanner')} {secret_scanner.VERSION} {credentials.VERSION}"
     return CacheFile(library.context, "secrets", _SCHEMA, f"{rules} {library.history.repository.id}")
@@ -81,9 +96,9 @@ class SecretIndex:
         self.unread: list[str] = []
         """What could not be scanned, as the repository is damaged."""
 
-    def holders(self) -> list[FileWithSecrets]:
-        """Scan what is new, forget what has been pruned, and return every file that holds a secret."""
-        history, found, listed = self._library.history, [], set()
+    def holders(self) -> list[Holder]:
+        """Scan what is new, forget what has been pruned, and return the files and journals with secrets."""
+        history, found, listed = self._library.history, list[Holder](), set()
         previous: dict[tuple[str, str], Manifest] = {}
         for manifest in (*history.in_order_of_time(), *history.reduced):
             for tool, record in manifest.tools.items():
@@ -96,11 +111,14 @@ class SecretIndex:
                     found.append(FileWithSecrets(manifest, tool, store, created, name, self._get(name) or []))
                 if not (manifest.is_reduced or manifest.only_some_chats):
                     previous[manifest.host.id, tool] = manifest
+        found += filter(None, map(self._in_journal, read_journals(self._repository)))
         self._drop_all_but(listed, {holder.key for holder in found})
         return found
 
-    def read_back(self, holder: FileWithSecrets, sighting: Sighting) -> SecretMatch | None:
-        """Read a secret from the one row or block that it was seen in."""
+    def read_back(self, holder: Holder, sighting: Sighting) -> SecretMatch | None:
+        """Read a secret from the one row, block or journal that it was seen in."""
+        if isinstance(holder, JournalWithSecrets):
+            return self._matches_in(holder.journal).get(sighting.fingerprint)
         entries = list(self._repository.files(holder.manifest.tools[holder.tool]))
         entry = next(entry for entry in entries if _key_of(holder.tool, entry) == holder.key)
         scanner = self._scanner(holder.tool, entry, entries)
@@ -110,6 +128,25 @@ class SecretIndex:
                 if fingerprint(found.match.value, self._repository.id) == sighting.fingerprint:
                     return found.match
         return None
+
+    def _in_journal(self, journal: Journal) -> JournalWithSecrets | None:
+        """Return a journal with its secrets, if it has any. Each is scanned once, as none is ever edited."""
+        if (found := self._get(key := f"undo {journal.document}")) is None:
+            try:
+                matches = self._matches_in(journal).items()
+            except RepositoryDamaged as error:
+                self.unread.append(f"Cannot scan undo journal {journal.id}. {error.message_and_hint}")
+                return None
+            found = [
+                Sighting(name, m.kind, m.sure, preview(m.value), Place(None, 0), []) for name, m in matches
+            ]
+            row = [key, json.dumps(found) if found else None]
+            self._database.execute("INSERT OR REPLACE INTO versions VALUES (?, ?)", row)
+        return JournalWithSecrets(journal, journal.created, key, found) if found else None
+
+    def _matches_in(self, journal: Journal) -> dict[str, SecretMatch]:
+        matches = sorted(secrets_in_journal(journal, self._repository.reader), key=lambda match: match.sure)
+        return {fingerprint(match.value, self._repository.id): match for match in matches}
 
     def _scanner(self, tool: str, entry: FileEntry, others: Sequence[FileEntry]) -> FileScanner:
         rule = APPS[tool].allow_list.rule_for_content(entry.path) if tool in APPS else None

@@ -1,4 +1,4 @@
-"""Lists the keys and tokens in every snapshot, each with the chats that hold it."""
+"""Lists the keys and tokens in every snapshot and undo journal, each with the chats that hold it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +13,14 @@ from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
-from backup_tool.library.secrets.index import FileWithSecrets, SecretIndex, Sighting, cache_file
+from backup_tool.library.secrets.index import (
+    FileWithSecrets,
+    Holder,
+    JournalWithSecrets,
+    SecretIndex,
+    Sighting,
+    cache_file,
+)
 from backup_tool.library.secrets.scan import LOGIN
 from backup_tool.library.transcript import redacted
 from backup_tool.model.chat import Chat, ChatKey
@@ -24,12 +31,12 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
 from backup_tool.system.times import to_iso
 
-_Seen = list[tuple[FileWithSecrets, Sighting]]
+_Seen = list[tuple[Holder, Sighting]]
 
 
 @dataclass(frozen=True)
 class Secret:
-    """A key, token or password that some snapshot holds. Its value is not here."""
+    """A key, token or password that some snapshot or undo journal holds. Its value is not here."""
 
     id: str
     """The start of a salted hash. It stays the same within one repository."""
@@ -40,9 +47,9 @@ class Secret:
     chats: list[Chat]
     """The chats that hold it, with their titles masked."""
     files: list[str]
-    """The files that hold it, relative to the home folder."""
+    """The files that hold it, relative to the home folder, and then each `undo journal ID`."""
     first_seen: int
-    """The time of the earliest snapshot that holds it."""
+    """The time of the earliest snapshot or journal that holds it."""
     snapshots: int
 
     def to_json(self) -> Json:
@@ -98,7 +105,7 @@ def value_of(library: Library, secret_id: str) -> SecretMatch:
         return cache.run(work)
 
 
-def _by_fingerprint(holders: Iterable[FileWithSecrets]) -> dict[str, _Seen]:
+def _by_fingerprint(holders: Iterable[Holder]) -> dict[str, _Seen]:
     groups: defaultdict[str, _Seen] = defaultdict(list)
     for holder in holders:
         for sighting in holder.sightings:
@@ -106,10 +113,14 @@ def _by_fingerprint(holders: Iterable[FileWithSecrets]) -> dict[str, _Seen]:
     return groups
 
 
+def _in_files(seen: _Seen) -> list[tuple[FileWithSecrets, Sighting]]:
+    return [(holder, sighting) for holder, sighting in seen if isinstance(holder, FileWithSecrets)]
+
+
 def _chats_of(library: Library, groups: Iterable[_Seen]) -> dict[ChatKey, Chat]:
     """Return each chat as a snapshot that holds its secret describes it, with its title masked."""
     last_seen: dict[ChatKey, Manifest] = {}
-    for holder, sighting in (pair for seen in groups for pair in seen):
+    for holder, sighting in (pair for seen in groups for pair in _in_files(seen)):
         last_seen |= {ChatKey(holder.tool, chat_id): holder.manifest for chat_id in sighting.chats}
     chats: dict[ChatKey, Chat] = {}
     for manifest in {manifest.id: manifest for manifest in last_seen.values()}.values():
@@ -121,7 +132,10 @@ def _chats_of(library: Library, groups: Iterable[_Seen]) -> dict[ChatKey, Chat]:
 
 def _secret(seen: _Seen, chats: dict[ChatKey, Chat]) -> Secret:
     best = max((sighting for _, sighting in seen), key=lambda s: (s.kind == LOGIN, s.sure))
-    keys = {ChatKey(holder.tool, chat_id) for holder, sighting in seen for chat_id in sighting.chats}
+    in_files = _in_files(seen)
+    keys = {ChatKey(holder.tool, chat_id) for holder, sighting in in_files for chat_id in sighting.chats}
+    files = sorted({below_home(*holder.store).removesuffix(SUFFIX) for holder, _ in in_files})
+    journals = [f"undo journal {each.journal.id}" for each, _ in seen if isinstance(each, JournalWithSecrets)]
     own = [chats[key] for key in sorted(keys & chats.keys())]
     return Secret(
         id=best.fingerprint[:ID_LENGTH],
@@ -129,7 +143,7 @@ def _secret(seen: _Seen, chats: dict[ChatKey, Chat]) -> Secret:
         sure=best.sure,
         preview=best.preview,
         chats=without_cross_app_copies(own),
-        files=sorted({below_home(*holder.store).removesuffix(SUFFIX) for holder, _ in seen}),
+        files=files + journals,
         first_seen=min(holder.created for holder, _ in seen),
-        snapshots=len({holder.manifest.id for holder, _ in seen}),
+        snapshots=len({holder.manifest.id for holder, _ in in_files}),
     )

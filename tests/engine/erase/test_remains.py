@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from tests.engine.erase.conftest import PRIVATE, erase, holders
+from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, secret_id
 from tests.engine.sync.conftest import desktop, laptop
 from tests.support.client_project import CLIENT
 from tests.support.quick import has_later_rows, make_large
+from tests.support.secrets import GITHUB
 from tests.support.world import write
 
 __all__ = ["desktop", "laptop"]
@@ -125,3 +126,14 @@ def test_a_deleted_chats_blobs_stay_out_when_another_project_is_no_longer_ignore
     assert (holders(world, "Initech"), bool(holders(world, "the given up project"))) == ([], True)
     cursor.delete("hobby")
     assert (world.restore(), world.lost("--deep")) == ({"hobby": "restore"}, {})
+
+
+def test_a_key_that_only_a_replaced_file_held(world, claude):
+    claude.chat("cut", "one", "two", "three", "four")
+    world.snapshot()
+    [transcript] = world.home.glob(".claude/projects/*/*.jsonl")
+    write(transcript, f"\0\0 {WITH_KEY}\n")
+    world.restore()
+    assert holders(world, GITHUB)
+    erase(world, "--secret", secret_id(world))
+    assert holders(world, GITHUB) == []
