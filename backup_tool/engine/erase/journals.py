@@ -40,6 +40,16 @@ class JournalEraser:
             if not (is_dropped or (change.tool, change.owner) in self._found.chats):
                 numbers[number] = len(changes)
                 changes.append(self._file(change, journal) if isinstance(change, FileRecord) else change)
+        # Undoing half of a move would delete the only copy.
+        moved_for_good = {
+            _move_of(old)
+            for number, old in enumerate(original)
+            if isinstance(old, FileRecord) and old.before and old.after is None
+            if number not in numbers or not _has_earlier_file(changes[numbers[number]])
+        }
+        for number, change in enumerate(changes):
+            if isinstance(change, FileRecord) and not change.existed and _move_of(change) in moved_for_good:
+                changes[number] = replace(change, after=_NO_DIGEST)
 
         def erased_row(row: RowRecord) -> RowRecord | None:
             if row.step not in numbers:
@@ -117,6 +127,15 @@ class JournalEraser:
     def _lines(self, blob: Blob) -> Iterator[bytes]:
         with self._reader.open(blob) as stream:
             yield from stream
+
+
+def _has_earlier_file(record: ChangeRecord) -> bool:
+    return isinstance(record, FileRecord) and record.before is not None
+
+
+def _move_of(record: FileRecord) -> tuple[str, str]:
+    """Return what the two records of a moved file have in common: their chat, or else the file's name."""
+    return record.tool, record.owner or record.path.rpartition("/")[2]
 
 
 def _without_owners(edit: ListRecord, ids: set[str]) -> ListRecord:
