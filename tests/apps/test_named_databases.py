@@ -6,6 +6,7 @@ from contextlib import closing
 import apsw
 import pytest
 
+from tests.engine.erase.conftest import erase, holders, secret_id
 from tests.engine.sync.computers import Computer
 from tests.support.first_release import first_release  # noqa: F401
 from tests.support.secrets import GITHUB
@@ -67,6 +68,17 @@ def test_a_change_that_is_only_in_the_wal_is_stored(world, database, spawn, file
     world.snapshot()
     world.run("restore", "latest", "--to", world.folder / "out")
     assert texts(world.folder / "out/notes" / database.name) == ["one", "two"]
+
+
+def test_a_quick_snapshot_has_the_whole_of_a_large_one(world, database, monkeypatch):
+    monkeypatch.setattr("backup_tool.engine.backup.quick.BY_ROWS_FROM", 1)
+    sql(database, f"{START}; {add('two')}; {add('three')}")
+    world.snapshot()
+    sql(database, f"DELETE FROM auth WHERE text = 'one'; {add('four')}")
+    world.snapshot("--quick")
+    database.unlink()
+    world.restore()
+    assert texts(database) == ["two", "three", "four"]
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
@@ -156,3 +168,22 @@ def test_erasing_it_takes_the_wal_too(stored_with_its_wal):
     chatbak = computer.api()
     chatbak.erase([entry.chat.id for entry in chatbak.chats() if entry.chat.title == "chats.db"])
     assert chatbak.unpack("latest", computer.folder / "out").files == []
+
+
+def test_a_key_is_erased_from_a_table_that_is_named_like_logins(world, database):
+    sql(database, f"{START}; {add('x' * 4040 + f' {GITHUB} ' + 'y' * 5000)}")
+    world.snapshot()
+    erase(world, "--secret", secret_id(world))
+    assert holders(world, GITHUB) == []
+    database.unlink()
+    world.restore()
+    assert [text[:3] for text in texts(database)] == ["one", "xxx"]
+
+
+def test_prune_keeps_a_deleted_row_of_such_a_table(world, database):
+    sql(database, f"{START}; {add('Words about Initech')}")
+    world.snapshot()
+    sql(database, "PRAGMA secure_delete = ON; DELETE FROM auth")
+    world.snapshot()
+    world.run("prune", "--keep-last", 1)
+    assert holders(world, "Initech")

@@ -218,7 +218,9 @@ class _QuickCapture(Capture):
 
     def _add(self, tree: LiveTree, file: LiveFile, advance: Advance) -> None:
         store, rule = tree.store(file.path), file.rule
-        if isinstance(rule, Database) and file.size >= BY_ROWS_FROM and not rule.only:
+        # Without a reader, nothing would tell that a named folder's database has changed, or in which rows.
+        is_read = not tree.app.allow_list.takes_any_file
+        if isinstance(rule, Database) and file.size >= BY_ROWS_FROM and is_read and not rule.only:
             if rule.spare_of:  # Cursor writes one at every exit. The next full snapshot takes it.
                 if self.last.has_same_rules and (saved := self._earlier.get(store)) and self._is_trusted:
                     self._keep(tree, saved)

@@ -13,7 +13,6 @@ from backup_tool.engine.privacy.owners import names_any
 from backup_tool.engine.views.stored import stored_image
 from backup_tool.model.chat import Store
 from backup_tool.model.places import below_home
-from backup_tool.model.stores import Database
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.errors import check_database
@@ -86,8 +85,11 @@ class CorruptImages:
         return self._job.secrets.may_be_in_pages(self._reader.blocks(blob, [range(blob.size)]))
 
     def _hints(self, store: Store) -> Hints:
-        rule = APPS[self._tool].allow_list.rule_for_content(store.path) if self._tool in APPS else None
-        hints = rule.hints if isinstance(rule, Database) else Hints()
+        hints = Hints()
+        if self._tool in APPS:
+            allowed = APPS[self._tool].allow_list
+            main = allowed.rule_for_database(store.path).main_path(store.path)
+            hints = allowed.rule_for_database(main).hints
         if store in self._last_healthy and not hints.schema:
             with suppress(apsw.Error), self._reader.database(self._last_healthy[store]) as earlier:
                 return replace(hints, schema=Schema.of(earlier))

@@ -283,8 +283,9 @@ def _main_database(tool: str, entry: FileEntry) -> Store:
 
 
 def _logins(tool: str, entry: FileEntry) -> Sequence[Rows]:
-    rule = _rule_for(tool, _main_database(tool, entry).path)
-    return rule.logins if rule else ()
+    if not (entry.health and tool in APPS):
+        return ()
+    return APPS[tool].allow_list.rule_for_database(_main_database(tool, entry).path).logins
 
 
 def _is_sound_database(entry: FileEntry) -> bool:

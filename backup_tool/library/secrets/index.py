@@ -150,6 +150,8 @@ class SecretIndex:
 
     def _scanner(self, tool: str, entry: FileEntry, others: Sequence[FileEntry]) -> FileScanner:
         rule = APPS[tool].allow_list.rule_for_content(entry.path) if tool in APPS else None
+        if entry.health and tool in APPS and not isinstance(rule, Database):
+            rule = APPS[tool].allow_list.rule_for_database(entry.path)
         logins: Sequence[Rows] | None = ()
         if isinstance(rule, Database):
             logins = None if rule.only else rule.logins
