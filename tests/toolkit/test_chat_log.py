@@ -206,6 +206,24 @@ def test_a_chat_that_qwen_moved_with_cd_belongs_to_its_new_project(world, app):
     assert (folder / f"subagents/{chat}/agent.jsonl").exists()
 
 
+@only(PiHome, QwenHome)
+def test_a_title_never_repeats_the_id_of_an_earlier_one(world, app):
+    """A sync can bring a copy that has gone on back under the first id, from where it is copied again."""
+    chat = app.chat("c", *FOUR)
+    for _ in range(2):
+        world.snapshot()
+        known = app.listed()
+        keep_lines(app.file(chat), slice(3))
+        app.say(chat, f"another way {len(known)}")
+        world.restore("latest", "--chat", chat)
+        (copy,) = app.listed() - known
+        assert world.texts(copy)[:4] == FOUR
+        app.say(copy, f"more {len(known)}")
+        write(app.file(chat), app.file(copy).read_text("utf-8").replace(copy, chat))
+    ids = [record.get("id") or record["uuid"] for record in records_in(app.file(copy))]
+    assert len(set(ids)) == len(ids)
+
+
 @only(QwenHome)
 def test_the_title_of_a_copy_follows_a_record_that_is_in_qwens_tree(world, app):
     chat = app.chat("c", *FOUR)

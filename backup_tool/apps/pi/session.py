@@ -1,6 +1,7 @@
 """Reads Pi's chats. Each is a tree of records in one JSON Lines file."""
 
 import re
+import uuid
 
 from backup_tool.model.message import Message, Spending, ToolCall
 from backup_tool.system.jsontext import Json
@@ -34,7 +35,9 @@ class Session(ChatLog):
         return text_at(record, "name") if record.get("type") == "session_info" else ""
 
     def title_record(self, title: str, last: Json) -> Json:
-        place = {"id": self.id[-8:], "parentId": last.get("id"), "timestamp": last.get("timestamp")}
+        # A copy can be copied again, and an id that came twice would make a loop of the tree.
+        own_id = uuid.uuid5(uuid.NAMESPACE_OID, text_at(last, "id")).hex[:8]
+        place = {"id": own_id, "parentId": last.get("id"), "timestamp": last.get("timestamp")}
         return {"type": "session_info", **place, "name": title}
 
     def spending_in(self, record: Json) -> Spending:
