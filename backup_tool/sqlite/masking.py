@@ -13,7 +13,7 @@ from xxhash import xxh3_128_digest
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
-from backup_tool.sqlite.layout import Layout, Payload, pointers_end, with_zeros
+from backup_tool.sqlite.layout import Layout, Payload, Use, pointers_end, with_zeros
 from backup_tool.sqlite.ownership import BTree, PageOwners, find_trees
 from backup_tool.sqlite.record_format import fields_of
 from backup_tool.sqlite.traces import FILLER, Traces, is_bare
@@ -75,6 +75,8 @@ class Masker:
             return page[:end] + self.traces.masked(page[end:])
         if self._is_of_login_table(number):
             return bytes(len(page))
+        if self._layout.is_pointer_map(number) and max(page[: self._layout.usable - 4 : 5]) <= max(Use):
+            return page  # it has no text, though a stale login may seem to overflow into it
         return self.traces.overwritten(number, page, self._trunk_ends.get(number, 0))
 
     def other_version(self, number: int, page: bytes) -> bytes:

@@ -138,7 +138,7 @@ def test_an_image_holds_every_other_row_and_no_old_byte(tmp_path, seed):
     assert marks_in(path.read_bytes()) - marks_in(repr(dump(path)).encode()), "the source has old bytes"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, pytest.param(14, id="a stale login names a pointer map")])
 def test_masking_moves_nothing_and_changes_no_other_row(tmp_path, seed):
     app = App(path := tmp_path / "live.db", seed)
     with closing(app.database):
