@@ -82,5 +82,5 @@ def test_ctrl_c(stage, kind):
         if result.code == -signal.SIGINT:  # it came while Python was shutting down
             assert scene.is_done(), result
         else:
-            assert (result.code, "Interrupted" in result.err) == (130, True), result
+            assert (result.code, "Interrupted" in result.err + result.out) == (130, True), result
         scene.check(result if result.code > 0 else None, number)
