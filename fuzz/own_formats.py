@@ -123,7 +123,7 @@ def blob(data: bytes) -> None:
 
 
 def _archives() -> list[bytes]:
-    return [(_FIXTURES / "archive-1.tar.zst").read_bytes()]
+    return [path.read_bytes() for path in sorted(_FIXTURES.glob("archive-*.tar.zst"))]
 
 
 def _tars() -> list[bytes]:

@@ -11,6 +11,7 @@ Keys = Sequence[str | int]
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff,:]*")
+_LINE_END = re.compile(r"\r\n?|\n")
 _DECODER = json.JSONDecoder()
 
 
@@ -28,7 +29,7 @@ class JsonEditor:
     """Holds a JSON text, which may have a BOM and comments. Raises `ValueError` if it is invalid."""
 
     def __init__(self, text: str) -> None:
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._newline = found[0] if (found := _LINE_END.search(text)) else "\n"
         self._load(text)
         indented = re.search(r'^([ \t]+)"', self._code, re.MULTILINE)
         self._indent = indented[1] if indented else "  "
@@ -65,7 +66,7 @@ class JsonEditor:
         items, item = self._items(opening), self._find(opening, keys[-1])
         assert item
         text, start = self.text, len(self.text[: item.start].rstrip())
-        if "//" in text[text.rfind("\n", 0, start) + 1 : start] and self._code[start - 1] == " ":
+        if "//" in self._line_up_to(start) and self._code[start - 1] == " ":
             start = start if text[item.end :].lstrip(" \t,")[0] in "\r\n" else item.start  # it ends a comment
         if len(items) > 1:
             comma = self._code.index(",", items[-2].end if item == items[-1] else item.end)
@@ -88,11 +89,12 @@ class JsonEditor:
         text, items = self.text, self._items(opening)
         name = f"{json.dumps(key)}: " if isinstance(key, str) else ""
         position = len(text[:closing].rstrip())
-        if "\n" in text[opening:closing] or (not items and "\n" in text):
+        has_lines = _LINE_END.search(text, opening, closing)
+        if has_lines or (not items and _LINE_END.search(text)):
             margin = self._margin(items[-1].start) if items else self._margin(opening) + self._indent
             lines = (name + json.dumps(value, indent=self._indent, ensure_ascii=False)).split("\n")
             new = "".join(self._newline + margin + line for line in lines)
-            if "\n" not in text[opening:closing]:
+            if not has_lines:
                 new += self._newline + self._margin(opening)
         else:
             new = (" " if items else "") + name + json.dumps(value, ensure_ascii=False)
@@ -100,8 +102,11 @@ class JsonEditor:
         self._load(f"{text[: items[-1].end]},{text[items[-1].end :]}" if items else text)
 
     def _margin(self, position: int) -> str:
-        line = self.text[self.text.rfind("\n", 0, position) + 1 : position]
+        line = self._line_up_to(position)
         return line.removesuffix(line.lstrip(" \t"))
+
+    def _line_up_to(self, position: int) -> str:
+        return _LINE_END.split(self.text[:position])[-1]
 
     def _span(self, keys: Keys) -> tuple[int, int]:
         start, end = self._skip(0), len(self._code.rstrip())

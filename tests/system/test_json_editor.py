@@ -15,6 +15,7 @@ TEXTS = [
     '\ufeff{\r\n\t"é": 1.50, // one, two\r\n\t"general": {\r\n\t\t"x": 1e3 /* } */\r\n\t}\r\n}\r\n',
     '// above\n{\n    "general": {\n        // nothing yet\n    }\n}\n// below',
     '{\n  "a": 1 // last\n}',
+    '{\r  "a": 1 // a lone carriage return ends it too\r}',
     '{"general": 1, "general": {"x": "\\ud83d"}}',
 ]
 
