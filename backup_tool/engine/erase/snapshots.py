@@ -9,10 +9,10 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.erase.files import FileEraser
 from backup_tool.engine.erase.job import Job
+from backup_tool.engine.erase.membership import Membership
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.privacy.left_out import note_versions
-from backup_tool.engine.privacy.projects import Projects, with_subagents
+from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import Withheld, family_of
@@ -44,11 +44,11 @@ class _Series:
 class SnapshotEraser:
     """Makes the replacements of snapshots. Give them oldest first, and partial ones last."""
 
-    def __init__(self, job: Job, repository: Repository) -> None:
+    def __init__(self, job: Job, repository: Repository, membership: Membership) -> None:
         self._job, self._repository, self._tables = job, repository, SnapshotTables(repository)
         self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
-        self._moved_out: dict[str, set[str]] = {}
+        self._membership = membership
 
     def look_ahead(self, manifests: Sequence[Manifest]) -> None:
         """Learn which chats go, and what they use. A snapshot can have a blob before its chat has it.
@@ -62,7 +62,7 @@ class SnapshotEraser:
                 if is_readable and ((ids := self._ids(tool)) or projects):
                     view = self._view(manifest, tool, list(self._repository.files(record)))
                     chats = self._tables.chats(manifest, tool)
-                    moved_out = self._moved_out_in(tool, projects)
+                    moved_out = self._membership.moved_out_in(tool, projects)
                     going = Removal(
                         APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out
                     ).going
@@ -175,33 +175,6 @@ class SnapshotEraser:
         digests = self._job.exclusions.projects_at(origin.created)
         return Projects((f for f in self._job.folders if Projects([f]).digests <= digests), digests)
 
-    def _moved_out_in(self, tool: str, projects: Projects) -> set[str]:
-        """Return the ids of the chats that have left an erased project, also unknown to whoever erased it."""
-        recorded = self._job.exclusions.moved_out_in(tool)
-        if projects and tool not in self._moved_out:
-            hosts = defaultdict(list)
-            stored = self._repository.with_replaced(self._repository.manifests)
-            for manifest in sorted(stored, key=lambda each: not each.is_imported):
-                hosts[manifest.host.id].append(manifest)
-            found = (self._moved_out_during(manifests, tool) for manifests in hosts.values())
-            self._moved_out[tool] = recorded.union(*found)
-        return self._moved_out.get(tool, recorded)
-
-    def _moved_out_during(self, manifests: Sequence[Manifest], tool: str) -> set[str]:
-        last, of_companions, ever_in = dict[str, Chat](), dict[str, Chat](), set[str]()
-        for manifest in manifests:
-            projects, chats = self._projects(manifest.origin), self._tables.changed_chats(manifest, tool)
-            ever_in.update(chat.id for chat in chats if chat.project in projects)
-            # What is left of a deleted chat may only guess at its project.
-            note_versions(last, [chat for chat in chats if not (chat.remnant and chat.id in last)])
-            for other in family_of(tool)[1:]:
-                of_other = self._tables.changed_chats(manifest, other)
-                of_companions |= {chat.id: chat for chat in of_other if chat.project and not chat.remnant}
-        last |= {name: of_companions.get(name, chat) for name, chat in last.items() if chat.remnant}
-        erased = Projects(digests=self._job.exclusions.projects_at(0))
-        going = with_subagents(last.values(), self._ids(tool), erased)
-        return with_subagents(last.values(), ever_in - going, Projects()) - going
-
     def _removal(
         self,
         manifest: Manifest,
@@ -216,7 +189,7 @@ class SnapshotEraser:
             self._result.fail(f"This version of chatbak cannot take chats out of {tool}'s files.")
             return None
         series, view = self._series_of(manifest.host.id, tool), self._view(manifest, tool, entries)
-        moved_out = self._moved_out_in(tool, projects)
+        moved_out = self._membership.moved_out_in(tool, projects)
         removal = Removal(
             APPS[tool], view, chats, self._ids(tool), projects, series.uses, moved_out=moved_out
         )

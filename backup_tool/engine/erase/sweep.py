@@ -13,6 +13,7 @@ from pathlib import Path
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.job import Job, SweepResult
 from backup_tool.engine.erase.journals import JournalEraser
+from backup_tool.engine.erase.membership import Membership
 from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
 from backup_tool.engine.erase.snapshots import SnapshotEraser
 from backup_tool.engine.history import matches
@@ -20,7 +21,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.verify.damage import stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables
@@ -40,7 +41,10 @@ _SECRETS_CACHE = "secrets.sqlite"
 
 
 def erase_from_arrivals(context: Context) -> None:
-    """Apply every known erasure to what has been pulled or imported, and to nothing else."""
+    """Apply every known erasure to what has been pulled or imported.
+
+    The other snapshots lose only the chats that these show to be of an erased project.
+    """
     with context.repository(Access.READ) as repository:
         if not repository.provenance.erasing.unchecked:
             return
@@ -78,21 +82,26 @@ class Sweep:
     ) -> None:
         self._context, self._repository, self._folders = context, repository, folders
         self._state = state = repository.provenance.erasing
-        known = Exclusions(repository).erasures
+        self._known, self._only_arrivals = Exclusions(repository), only_arrivals
+        known = self._known.erasures
         self._due: set[str] = set()
         """The erasures that have to be applied to everything, and not just to what has arrived."""
         if not only_arrivals:
             self._due = {e.id for e in known if e.id not in state.done or e.id in state.tainted}
         self._exclusions = Exclusions(None, (e for e in known if e.id in self._due or state.unchecked))
         self.secrets = ErasedSecrets(self._exclusions, secrets)
-        self._result = SweepResult(self._exclusions.chats)
+        self._membership = Membership(repository, self._exclusions)
+        self._result = SweepResult(set())
         self._witnesses: list[Manifest] = []
         """The snapshots that tell what has to go, with those that an interrupted run has replaced."""
 
     def run(self) -> SweepResult:
         repository = self._repository
+        with stopping_at_damage("`erase` cannot go on"):
+            self._record_sightings()
+        self._result.chats = self._exclusions.chats & self._known.chats
         searched = {path for path in repository.reader.frames.packs if not self._covers(pack_name(path))}
-        manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
+        manifests = self._covered_snapshots()
         # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
         manifests.sort(key=lambda manifest: (manifest.is_reduced, manifest.is_imported))
         self._witnesses = list(repository.with_replaced(manifests))
@@ -121,6 +130,21 @@ class Sweep:
                 replace(state, done=done, unchecked=frozenset(), tainted=frozenset(tainted))
             )
         return self._result
+
+    def _record_sightings(self) -> None:
+        """Record which chats the snapshots tie to an erased project, before those are rewritten."""
+        if not (news := self._membership.news(self._covered_snapshots(), self._known)):
+            return
+        machine = self._context.machine
+        erasure = Erasure(new_id(), machine.now_ms(), machine.host_id, sightings=tuple(news))
+        # Another machine's erasure reaches the snapshots that were here only when the user runs `erase`.
+        if not self._only_arrivals or all(each.id in self._state.done for each in self._known.erasures):
+            self._due.add(erasure.id)
+        self._known.record(self._repository, erasure)
+        self._exclusions.erasures.append(erasure)
+
+    def _covered_snapshots(self) -> list[Manifest]:
+        return [m for m in self._repository.manifests if self._covers(f"snapshots/{m.id}.json")]
 
     def _covers(self, name: str) -> bool:
         """Say whether this run has to look at one of the repository's files."""
@@ -155,7 +179,7 @@ class Sweep:
     def _rewritten_snapshots(
         self, job: Job, manifests: Sequence[Manifest]
     ) -> tuple[SnapshotEraser, list[Manifest]]:
-        eraser, snapshots = SnapshotEraser(job, self._repository), []
+        eraser, snapshots = SnapshotEraser(job, self._repository, self._membership), []
         eraser.look_ahead(self._witnesses)
         if self._due and self._result.chats:
             eraser.look_at_disk(History(self._context, self._repository, Withheld()))

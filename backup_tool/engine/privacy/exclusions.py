@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 
 from blake3 import blake3
 
-from backup_tool.model.chat import ChatKey
+from backup_tool.engine.privacy.projects import Projects, with_subagents
+from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system import records
 from backup_tool.system.jsontext import Json
@@ -37,9 +38,22 @@ class HashedSecret:
     pieces: tuple[SecretPiece, ...]
 
 
+class Sighting(NamedTuple):
+    """Says whether a chat that nobody named was in an erased project when some snapshot was taken."""
+
+    tool: str
+    id: str
+    taken: int
+    is_inside: bool
+
+    @property
+    def key(self) -> ChatKey:
+        return ChatKey(self.tool, self.id)
+
+
 @dataclass(frozen=True)
 class Erasure:
-    """What one `erase` command was asked to remove. Its id is also the salt of its hashes."""
+    """What one `erase` command was asked to remove, or has learnt. Its id is also the salt of its hashes."""
 
     id: str
     created: int
@@ -50,6 +64,8 @@ class Erasure:
     """The `Projects.digests` of the erased folders. They count only in snapshots from before the erasure."""
     moved_out: tuple[ChatKey, ...] = ()
     """The chats that older snapshots have in those projects, but that were in others by then. They stay."""
+    sightings: tuple[Sighting, ...] = ()
+    """Such a chat is erased by its id, unless a later sighting has it in another project."""
 
     @classmethod
     def of(
@@ -66,7 +82,8 @@ class Erasure:
         secrets = records.decode(tuple[HashedSecret, ...], fields["secrets"])
         created = parse_instant(fields["created"]) or 0
         moved_out = tuple(ChatKey(chat["tool"], chat["id"]) for chat in fields.get("moved_out", ()))
-        return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]), moved_out)
+        seen = records.decode(tuple[Sighting, ...], fields.get("sightings", ()))
+        return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]), moved_out, seen)
 
     def to_json(self) -> Json:
         return {
@@ -76,6 +93,7 @@ class Erasure:
             "secrets": records.encode(self.secrets),
             "projects": self.projects,
             "moved_out": [key._asdict() for key in self.moved_out],
+            "sightings": records.encode(self.sightings),
         }
 
     def hash_of(self, value: bytes) -> str:
@@ -108,7 +126,36 @@ class Exclusions:
 
     @property
     def chats(self) -> set[ChatKey]:
+        return self.named.union(self.found)
+
+    @property
+    def named(self) -> set[ChatKey]:
+        """The chats that are erased wherever they move."""
         return {key for erasure in self.erasures for key in erasure.chats}
+
+    @property
+    def sightings(self) -> dict[ChatKey, Sighting]:
+        """The last sighting of each chat. Of two at one time, that counts which keeps it."""
+        every = (sighting for erasure in self.erasures for sighting in erasure.sightings)
+        return {each.key: each for each in sorted(every, key=lambda each: (each.taken, not each.is_inside))}
+
+    @property
+    def found(self) -> dict[ChatKey, int]:
+        """The other chats that are erased, each with the time at which it was seen in an erased project."""
+        named = self.named
+        return {
+            key: each.taken for key, each in self.sightings.items() if each.is_inside and key not in named
+        }
+
+    def found_elsewhere(self, tools: Collection[str], chats: Sequence[Chat]) -> set[str]:
+        """Return the ids of the `found` chats that are in another project, going by these later versions."""
+        if not (found := {key.id: taken for key, taken in self.found.items() if key.tool in tools}):
+            return set()
+        places = {c.id: c.project for c in chats if c.id in found and c.project and not c.remnant}
+        moved = {i for i, place in places.items() if place not in Projects((), self.projects_at(found[i]))}
+        moved = with_subagents(chats, moved, Projects()) & found.keys()
+        named = {key.id for key in self.named if key.tool in tools}
+        return moved - with_subagents(chats, named | (found.keys() - moved), Projects())
 
     @property
     def has_secrets(self) -> bool:

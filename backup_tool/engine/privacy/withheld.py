@@ -43,6 +43,7 @@ class Withheld:
     left_out: LeftOutChats = field(default_factory=lambda: LeftOutChats(None))
     snapshots: Snapshots | None = None
     _recalled: set[str] = field(default_factory=set, init=False)
+    _last_versions: dict[str, list[Chat]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, context: Context, repository: Repository | None, snapshots: Snapshots | None = None) -> Self:
@@ -89,6 +90,7 @@ class Withheld:
         """
         family = family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
+        erased -= self.moved_out_in(tool, chats)
         earlier = [chat for name in family for chat in self._remembered(name)]
         placed = {chat.id for chat in chats if chat.project and not chat.remnant}
         # Another app's copy of a chat may only guess at its project.
@@ -96,6 +98,16 @@ class Withheld:
             c for c in earlier if not (c.id in placed and (are_current or (c.remnant and c.tool != tool)))
         ]
         return with_subagents([*chats, *earlier], erased, self.projects)
+
+    def moved_out_in(self, tool: str, chats: Sequence[Chat]) -> set[str]:
+        """Return the ids of the chats that were found in an erased project, and are in another by now."""
+        found, family = self.exclusions.found, family_of(tool)
+        earlier: list[Chat] = []  # one that is unlisted or deleted goes by the last project that it had
+        for name in sorted({key.tool for key in found}.intersection(family)):
+            if self.snapshots and name not in self._last_versions:
+                self._last_versions[name] = [c for c in self.snapshots.last_versions(name) if c.key in found]
+            earlier += self._last_versions.get(name, ())
+        return self.exclusions.found_elsewhere(family, [*earlier, *chats])
 
     def _remembered(self, tool: str) -> Iterable[Chat]:
         """Return the chats that are left out. The snapshots tell of them until one has followed these rules.

@@ -345,10 +345,11 @@ def _with_off_site(result: Status, history: History) -> Status:
 
 def _erased_but_in_use(survey: Survey, tool: str) -> Iterator[Gap]:
     """Yield the erased chats that have had a message since, which no snapshot will hold."""
-    erasures = survey.withheld.exclusions.erasures
-    erased = {key.id: each.created for each in erasures for key in each.chats if key.tool == tool}
-    for chat in survey.all_chats.get(tool, ()):
-        if chat.id in erased and (chat.updated or 0) > erased[chat.id]:
+    exclusions, chats = survey.withheld.exclusions, survey.all_chats.get(tool, [])
+    erased = exclusions.found | {key: each.created for each in exclusions.erasures for key in each.chats}
+    moved_out = survey.withheld.moved_out_in(tool, chats)
+    for chat in chats:
+        if chat.key in erased and chat.id not in moved_out and (chat.updated or 0) > erased[chat.key]:
             message = f"{chat.key} was erased, but is still in use. It is not backed up, so start a new chat."
             yield Gap("erased-in-use", tool, message)
 

@@ -28,7 +28,7 @@ def stopping_after_one_snapshot(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("command", ["pull", "erase"])
+@pytest.mark.parametrize("command", ["pull", "erase", "prune"])
 @pytest.mark.parametrize("earlier_projects", [[None], [CLIENT, "/p/api"]])
 def test_a_pulled_chat_that_came_into_the_project_late(world, cursor, monkeypatch, command, earlier_projects):
     (other, desktop), drive = desktop_of(world), world.folder / "drive"
@@ -42,7 +42,9 @@ def test_a_pulled_chat_that_came_into_the_project_late(world, cursor, monkeypatc
     with stopping_after_one_snapshot(monkeypatch):
         assert "Stopped." in world.run("pull", drive, code=1).err
     assert "was interrupted" in world.run("status", code=4).out
-    world.run(command, drive if command == "pull" else "--yes")
+    if command == "prune":
+        world.run("prune")
+    world.run(*(("pull", drive) if command == "pull" else ("erase", "--yes")))
     assert [name for name in holders(world, "Initech") if name.startswith(str(world.repo))] == []
     world.run("verify", "--deep")
 
