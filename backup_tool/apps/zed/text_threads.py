@@ -18,7 +18,7 @@ from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import ContentIds, Message, Role, Tally, as_title
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import is_remainder
-from backup_tool.model.view import Tree, is_prefix
+from backup_tool.model.view import Tree, View, is_prefix, once_per_view
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import count_at, objects_at, text_at
 
@@ -129,7 +129,13 @@ def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
 
 def _plan_as(alias: Alias, path: str, tree: Tree, live: Tree, draft: Draft) -> None:
     fields = TextThread(tree, path).fields | {"id": alias.id, "summary": alias.title}
-    draft.put(live, _path_for(alias, path), Generated.of(jsontext.dumps(fields)), alias.id)
+    live, target = once_per_view(draft.live, _places).get(alias.id, (live, _path_for(alias, path)))
+    draft.put(live, target, Generated.of(jsontext.dumps(fields)), alias.id)
+
+
+def _places(view: View) -> dict[str, tuple[Tree, str]]:
+    """Return the file of each text thread by its id, which the file's name does not tell."""
+    return {chat.id: (tree, chat.store.path) for tree in view for chat in read_chats(tree, Reading())}
 
 
 def _path_for(alias: Alias, path: str) -> str:

@@ -1,5 +1,6 @@
 """Which chats a sync brings, which it leaves, and what it says of them."""
 
+import json
 import shutil
 from contextlib import ExitStack
 
@@ -16,6 +17,7 @@ from tests.support.claude_code import append
 from tests.support.cline_forks import KiloHome
 from tests.support.layouts import LAYOUTS
 from tests.support.world import overwrite, tree, write
+from tests.support.zed import ZedHome, text_thread
 
 pytestmark = pytest.mark.slow
 START = ["one", "two", "three", "four"]
@@ -99,6 +101,23 @@ def test_each_editors_copy_is_made_once_and_brought_forward(laptop, desktop, nam
     (outcome,) = desktop.sync().plan.chats
     assert (outcome.action, texts()) == ("restore", [CURRENT, [*SAVED, "go on", "Gladly."]])
     assert desktop.merged() == {}
+
+
+def test_a_text_thread_of_zed_is_brought_forward_in_its_own_file(laptop, desktop):
+    def threads(computer):
+        files = (json.loads(path.read_bytes()) for path in sorted(computer.home.rglob("*.zed.json")))
+        return sorted((each["id"] == "c", each["text"].split()) for each in files)
+
+    for computer, texts in ((laptop, START), (desktop, ["one", "two", "else", "so"])):
+        text_thread(ZedHome(computer.home, computer.system).data, "Plans", *texts, thread_id="c")
+    laptop.sync()
+    assert desktop.merged() == {"c": "copy"}
+    (copy,) = (path for path in desktop.home.rglob("*.zed.json") if path.name != "Plans - 1.zed.json")
+    copy_id = json.loads(copy.read_bytes())["id"]
+    text_thread(copy.parents[1], "Copy", *START, "five", "six", thread_id=copy_id).replace(copy)
+    desktop.sync()
+    laptop.sync()
+    assert threads(laptop) == [(False, ["one", "two", "else", "so"]), (True, [*START, "five", "six"])]
 
 
 def test_an_app_without_copies_keeps_both_sides_whole(laptop, desktop, monkeypatch):
