@@ -5,7 +5,7 @@ and a row or index entry on it a cell.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
@@ -20,6 +20,7 @@ TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR = 13, 5, 10, 2
 NODE_KINDS = (TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR)
 INDEX_KINDS = (INDEX_LEAF, INDEX_INTERIOR)
 MAX_DEPTH = 20
+WORD = 0xFFFFFFFF
 INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
 _PAGE_NUMBER = struct.Struct(">I")
 _ALWAYS_LOCAL = 94
@@ -69,6 +70,16 @@ class Layout:
         self._most_in_table, self._most_in_index = self.usable - 35, (self.usable - 12) * 64 // 255 - 23
         self.has_pointer_maps = bool(self.header_field(52))
         self.encoding = TEXT_ENCODINGS.get(self.header_field(56), "utf-8")
+
+    def with_checksum_like(self, original: bytes, edited: bytes) -> bytes:
+        """Renew the checksum at the end of a page, if it had the one that SQLite's `cksumvfs` requires."""
+
+        def sealed(page: bytes) -> bytes:
+            words = struct.unpack_from(f"<{self.usable // 4}I", page)
+            return page[: self.usable] + struct.pack("<II", *checksum_of(words))
+
+        has_one = edited is not original and len(original) - self.usable == 8 and sealed(original) == original
+        return sealed(edited) if has_one else edited
 
     def header_field(self, offset: int) -> int:
         """Return a four-byte field of the database's header, or 0 if the header is ruined."""
@@ -345,6 +356,14 @@ def pointers_end(number: int, page: bytes) -> int:
     """Return where the header and the cell pointers of a b-tree page end."""
     start = _header_start(number)
     return start + _header_size(page[start]) + 2 * cell_count(number, page)
+
+
+def checksum_of(words: Sequence[int], first: int = 0, second: int = 0) -> tuple[int, int]:
+    """Continue the checksum that SQLite has for the frames of a WAL, and for pages."""
+    for even, odd in zip(words[::2], words[1::2], strict=True):
+        first = (first + even + second) & WORD
+        second = (second + odd + first) & WORD
+    return first, second
 
 
 def number_at(data: bytes, offset: int) -> int:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
+from backup_tool.sqlite.credentials import EDITOR_TABLE, NO_LOGINS, Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Payload, Use, pointers_end, with_zeros
@@ -62,6 +62,8 @@ class Masker:
 
     def current(self, number: int, page: bytes) -> bytes:
         """Mask a page as the image has it."""
+        if self._logins == NO_LOGINS:
+            return page
         if not self._is_of_login_table(number) and xxh3_128_digest(page) in self._login_pages:
             return bytes(len(page))  # a page of logins that was written in the wrong place
         page = _patched(page, self._patches.get(number, []))
@@ -81,6 +83,8 @@ class Masker:
 
     def other_version(self, number: int, page: bytes) -> bytes:
         """Mask a version of a page that a WAL has replaced, or that a WAL or a journal holds."""
+        if self._logins == NO_LOGINS:
+            return page
         if self._is_of_login_table(number) or (number in self._patches and self._use[number] == _OVERFLOW):
             return bytes(len(page))
         if number in self._trees and self._layout.looks_like_node(number, page):

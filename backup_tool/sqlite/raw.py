@@ -15,12 +15,11 @@ from typing import BinaryIO, Self
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.files import DatabaseFiles
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run, split_pages
-from backup_tool.sqlite.layout import number_at
+from backup_tool.sqlite.layout import WORD, checksum_of, number_at
 from backup_tool.sqlite.masking import Masker
 from backup_tool.system.stamps import FRAME_HEADER, WAL_HEADER, pending_files, sidecar
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
-_WORD = 0xFFFFFFFF
 
 
 class RawDatabase:
@@ -95,9 +94,9 @@ class RawDatabase:
                 differences = [
                     new - old for new, old in zip(words.unpack(masked), words.unpack(page), strict=True)
                 ]
-                shift = _wal_checksum([0, 0, *differences], *shift)
+                shift = checksum_of([0, 0, *differences], *shift)
             first, second = struct.unpack_from(">II", frame, 16)
-            checksum = struct.pack(">II", (first + shift[0]) & _WORD, (second + shift[1]) & _WORD)
+            checksum = struct.pack(">II", (first + shift[0]) & WORD, (second + shift[1]) & WORD)
             yield frame[:16] + checksum + masked
         file.seek(position)
         yield from map(self._masker.traces.masked, iter(partial(file.read, RUN_BYTES), b""))
@@ -110,7 +109,7 @@ class RawDatabase:
             page = file.read(self.page_size)
             checksum, masked = number_at(file.read(4), 0), self._masked(number, page)
             shift = sum(masked[-200:0:-200]) - sum(page[-200:0:-200])
-            yield masked + struct.pack(">I", (checksum + shift) & _WORD)
+            yield masked + struct.pack(">I", (checksum + shift) & WORD)
             position = start + self.page_size + 8
 
 
@@ -124,13 +123,6 @@ def _journal_records(file: BinaryIO, page_size: int) -> Iterator[tuple[int, int]
             yield position, number_at(_read_at(file, position, 4), 0)
             position += record_size
         position += -position % sector
-
-
-def _wal_checksum(words: list[int], first: int, second: int) -> tuple[int, int]:
-    for even, odd in zip(words[::2], words[1::2], strict=True):
-        first = (first + even + second) & _WORD
-        second = (second + odd + first) & _WORD
-    return first, second
 
 
 def _read_at(file: BinaryIO, offset: int, length: int) -> bytes:

@@ -176,6 +176,9 @@ class Scrubber:
                     self._tails[overflow], self._owners[overflow] = end, number
 
     def _to_store(self, number: int, page: bytes) -> bytes:
+        return self._layout.with_checksum_like(page, self._scrubbed(number, page))
+
+    def _scrubbed(self, number: int, page: bytes) -> bytes:
         if self._free[number]:
             if self.free_pages_keep is None:
                 return self._scrubbed_free_page(number, page)

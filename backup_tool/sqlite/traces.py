@@ -7,6 +7,7 @@ the name of a JSON member or a variable, and by a few shapes.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from backup_tool.sqlite.credentials import NO_LOGINS
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import NODE_KINDS, Layout, Range, number_at
@@ -49,6 +50,7 @@ class Traces:
     """Finds and overwrites what is left of one database's credentials outside its rows."""
 
     def __init__(self, logins: Sequence[Rows], current_values: Iterable[bytes] = ()) -> None:
+        self._has_logins = logins != NO_LOGINS
         # Among chats, a prefix alone would also pick the last traces of a chat's own rows.
         listed = (rows.prefix for rows in logins if rows.prefix and not rows.among_chats)
         prefixes = (*PRIVATE_EDITOR_KEYS, *listed)
@@ -76,6 +78,8 @@ class Traces:
 
     def survey(self, image: Image, is_loose: bytearray) -> None:
         """Find the overflow pages of deleted credential rows among the pages that no table uses."""
+        if not self._has_logins:
+            return
         layout = Layout(image)
         for stretch in re.finditer(rb"[^\0]+", is_loose):
             for number, page in image.numbered_pages(*stretch.span()):
@@ -122,6 +126,8 @@ class Traces:
         return next(self._ranges(data), None) is not None
 
     def _ranges(self, data: bytes) -> Iterator[Range]:
+        if not self._has_logins:
+            return
         yield from self._ascii_ranges(data)
         if b"\0" not in data.strip(b"\0")[4:]:  # which spares most pages of text the slower search
             return

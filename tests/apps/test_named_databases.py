@@ -1,6 +1,9 @@
 """SQLite databases in the folders of `roots.files`."""
 
+import random
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 
 import apsw
@@ -10,11 +13,21 @@ from tests.engine.erase.conftest import erase, holders, secret_id
 from tests.engine.sync.computers import Computer
 from tests.support.first_release import first_release  # noqa: F401
 from tests.support.secrets import GITHUB
-from tests.support.world import HOLD, overwrite, sql, tree, write
+from tests.support.world import HOLD, in_place, overwrite, sql, tree, write
 
 pytestmark = pytest.mark.slow
 
 START = "PRAGMA journal_mode = WAL; CREATE TABLE auth (text); INSERT INTO auth VALUES ('one')"
+
+# SQLite's own extension for checksums. It stays loaded, so it gets a process to itself.
+WITH_CHECKSUMS = """
+import apsw, apsw.sqlite_extra, ctypes, sys
+apsw.sqlite_extra.load(apsw.Connection(""), "cksumvfs")
+database, reserved = apsw.Connection(sys.argv[1]), ctypes.c_int(8)
+database.file_control("main", apsw.SQLITE_FCNTL_RESERVE_BYTES, ctypes.addressof(reserved))
+database.pragma("secure_delete", "OFF")
+print(*(cell for (cell,) in database.execute(sys.argv[2])))
+"""
 
 
 def add(text):
@@ -121,6 +134,62 @@ def test_a_corrupt_one_is_named_and_stored(world, database):
     database.unlink()
     world.restore(code=None)
     assert b"one" in database.read_bytes()
+
+
+def test_a_corrupt_one_keeps_what_looks_like_keys(world, database):
+    sql(database, f"{START}; {add(f'{GITHUB} password=correct-horse ' + 'y' * 9000 + f' {GITHUB}')}")
+    overwrite(database, 4096, b"\xff" * 10)
+    before = tree(database.parent)
+    world.snapshot(code=None)
+    world.run("restore", "latest", "--to", world.folder / "out", code=None)
+    assert tree(world.folder / "out/notes") == before
+
+
+@pytest.mark.parametrize("ignores", [False, True])
+@pytest.mark.parametrize("header", [b"", b"SQLite format 3\0\x10\0\2\2\x50@  "], ids=["none", "plain"])
+def test_an_encrypted_one_comes_back_with_its_wal(world, database, header, ignores):
+    noise = random.Random(0).randbytes
+    write(database, header + noise(8192 - len(header)))
+    wal = write(database.with_name(f"{database.name}-wal"), noise(8272))
+    saved = tree(database.parent)
+    if ignores:
+        world.run("ignore", world.home / "private", "--yes")
+    world.snapshot(code=None)
+    database.unlink(), wal.unlink()
+    world.restore(code=None)
+    assert in_place(tree(database.parent)) == saved
+    world.undo()
+    assert (database.exists(), wal.exists()) == (False, False)
+
+
+def test_an_exact_restore_gives_an_encrypted_one_its_own_wal(world, database):
+    noise = random.Random(0).randbytes
+    write(database, noise(8192))
+    wal = write(database.with_name(f"{database.name}-wal"), noise(8272))
+    saved, snapshot = tree(database.parent), world.snapshot()["id"]
+    world.restore(snapshot, "--exact")
+    assert tree(database.parent) == saved
+    write(wal, noise(8272))
+    later = tree(database.parent)
+    world.restore(snapshot, "--exact")
+    assert in_place(tree(database.parent)) == saved
+    world.undo()
+    assert tree(database.parent) == later
+
+
+def test_the_checksums_of_its_pages_stay_right(world, database):
+    def run(statements):
+        command = [sys.executable, "-c", WITH_CHECKSUMS, database, statements]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    run(f"CREATE TABLE auth (text); {add('one')}; {add('y' * 20_000)}; {add('two')}; {add('three')}")
+    for gone in ("two", "y"):
+        run(f"DELETE FROM auth WHERE text LIKE '{gone}%'")
+        world.snapshot()
+    database.unlink()
+    world.restore()
+    statements = "PRAGMA checksum_verification; PRAGMA integrity_check; SELECT text FROM auth"
+    assert run(statements) == "1 ok one three"
 
 
 @pytest.mark.parametrize("options", [[], ["--redact"]])

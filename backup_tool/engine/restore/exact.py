@@ -121,7 +121,8 @@ def _must_write(
     """Say whether a file differs from the saved one. For a database, only the rows that are stored count."""
     rule, spared = live.app.allow_list.rule_for(path), survey.spared(live.app.name)
     if not isinstance(rule, Database) or path not in live.files:
-        return bool(sidecars_of(saved.files[path])) or not live.holds(saved, path)
+        sidecars = (entry.path for entry in sidecars_of(saved.files[path]))
+        return not all(live.holds(saved, each) for each in (path, *sidecars))
     if live.files[path].version == saved.files[path].version:
         return False
     is_excerpt = may_be_excerpt(history.repository.reader, entry_of(saved.files[path]))

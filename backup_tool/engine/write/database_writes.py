@@ -106,6 +106,12 @@ class DatabaseWriter:
         if change.only_removes:
             swap_in(None, self._target, self._tag.aside, self._require_untouched)
             return
+        if change.image and self._live.app.allow_list.takes_any_file and not _is_healthy(change.image):
+            # It may be encrypted, and then only its own program can take in its WAL.
+            with self._replacing(change.image, has_sidecars=True) as staged:
+                for path in self._unpack_sidecars(change.image, staged):
+                    durable.set_metadata(path, 0o600, self._tag.modified_ns)
+            return
         with self._replacing(change.image) as staged:
             if change.image:
                 self._take_in_sidecars(change.image, staged)
@@ -132,13 +138,16 @@ class DatabaseWriter:
                 with _editing_quietly(staged, self._target) as connection:
                     self._spared.carry_over(self._live.store(self._path), None, connection, is_corrupt=False)
 
-    def _take_in_sidecars(self, image: File, staged: Path) -> None:
-        """Have SQLite recover a database that was copied byte by byte, as it would after a crash."""
+    def _unpack_sidecars(self, image: File, staged: Path) -> list[Path]:
         sidecars = {Path(f"{staged}-{entry.path.rpartition('-')[2]}"): entry for entry in sidecars_of(image)}
         for path, entry in sidecars.items():
             with durable.NewFile(path) as file:
                 self._reader.extract(entry.blob, file)
-        if sidecars:
+        return list(sidecars)
+
+    def _take_in_sidecars(self, image: File, staged: Path) -> None:
+        """Have SQLite recover a database that was copied byte by byte, as it would after a crash."""
+        if sidecars := self._unpack_sidecars(image, staged):
             with (
                 _explained(self._target),
                 suppress(*CORRUPTION),
@@ -166,7 +175,7 @@ class DatabaseWriter:
         self._advance(source.size)
 
     def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
-        if not image.blob.size or (rule.logins == NO_LOGINS and not (self._spared and image.blob.page_size)):
+        if not image.blob.size or (rule.logins == NO_LOGINS and not self._spared):
             return
         first_page = stored_image(self._reader, image.blob).page(1)
         is_excerpt = may_be_excerpt(self._reader, image)
@@ -197,7 +206,7 @@ class DatabaseWriter:
         swap_back(self._target, change.aside, keep_current=change.keep_current)
 
     @contextmanager
-    def _replacing(self, image: File | None = None) -> Iterator[Path]:
+    def _replacing(self, image: File | None = None, *, has_sidecars: bool = False) -> Iterator[Path]:
         """Yield the image, or else an empty file, to build the database in that takes the target's place."""
         target = Path(os.path.realpath(self._target))
         staged = durable.staging_path(target)
@@ -210,7 +219,8 @@ class DatabaseWriter:
             else:
                 durable.NewFile(staged).close()
             yield staged
-            if pending_files(staged):  # SQLite does not say when its last checkpoint fails
+            # SQLite does not say when its last checkpoint fails.
+            if pending_files(staged) and not has_sidecars:
                 raise WriteFailed(
                     f"Cannot write {self._target}. It is unchanged.", "Check the disk's free space and retry."
                 )
@@ -224,6 +234,10 @@ class DatabaseWriter:
         self._live.require_as_scanned(self._path)
         if self._path in self._live.files:
             require_unused(self._target)
+
+
+def _is_healthy(image: File) -> bool:
+    return entry_of(image).health == "ok"
 
 
 def is_out_of_date(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:

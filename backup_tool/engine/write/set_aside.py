@@ -41,7 +41,10 @@ class Tag:
         """Say whether a database still has this tag's time, and so holds only what the command wrote."""
         with suppress(FileNotFoundError):
             moved_on = database.stat().st_mtime_ns - self.modified_ns
-            return 0 <= moved_on < 100 * NUDGE_NS and not pending_files(database)
+            is_pending = any(
+                each.st_mtime_ns != self.modified_ns for each in pending_files(database).values()
+            )
+            return 0 <= moved_on < 100 * NUDGE_NS and not is_pending
         return False
 
 
@@ -75,7 +78,7 @@ def swap_in(staged: Path | None, target: Path, aside: str, last_look: Callable[[
         last_look()
         _move(target, kept, reversed(_present(target)))
         if staged:
-            durable.rename(staged, target)
+            _move(staged, target, reversed(_present(staged)))
     except BaseException:
         if not target.exists():
             _move(kept, target, _present(kept))
