@@ -91,6 +91,10 @@ def forget(console: Console, dry_run: bool, yes: bool, **selection: Any) -> int:
     console.line(f"{verb} {count(len(result.chats), 'chat')}. Copies stay until these snapshots are pruned:")
     for manifest in result.snapshots:
         note = "  (labelled, so prune keeps it)" if manifest.label else ""
+        if manifest.is_imported:
+            note = "  (imported, so prune keeps it)"
+        elif manifest.host.id != result.host:
+            note = f"  (of {manifest.host.name}, so run `forget` there too)"
         console.line(f"  {manifest.short_id}  {when(manifest.created)}{note}")
     return 0
 

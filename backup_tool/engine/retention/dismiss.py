@@ -26,6 +26,8 @@ class Dismissal:
     holders: dict[ChatKey, list[Manifest]]
     """For `forget`: the snapshots that still hold each chat."""
     applied: bool = False
+    host: str = ""
+    """The id of the machine whose snapshots it covers. Those of another keep the chats."""
 
     @property
     def snapshots(self) -> list[Manifest]:
@@ -54,7 +56,8 @@ def decide(
     ids = {chat.id for chat in chats}  # by id, to take in other apps' lossy copies
     if decision != "recall":
         _assume_dismissed(history, now, only, ids)
-    result = Dismissal(decision, chats, _holders(history, chats, only) if decision == "forget" else {})
+    holders = _holders(history, chats, only) if decision == "forget" else {}
+    result = Dismissal(decision, chats, holders, host=host_id)
     if not (chats and confirm(result)):
         return result
 
@@ -99,11 +102,15 @@ def _assume_dismissed(history: History, now: Inventory, only: ChatFilter, ids: s
 
 
 def _holders(history: History, chats: list[Chat], only: ChatFilter) -> dict[ChatKey, list[Manifest]]:
-    """Return the snapshots that hold a dismissed version of each chat."""
+    """Return the snapshots that hold a dismissed version of each chat, and other machines' that hold any."""
     holders: dict[ChatKey, list[Manifest]] = {chat.key: [] for chat in chats}
-    for manifest in history.manifests:
+    host_id = history.manifests[-1].host.id
+    others = [
+        each for each in history.repository.manifests if each.host.id != host_id and not each.is_reduced
+    ]
+    for manifest in (*history.manifests, *others):
         held = history.inventory(manifest, only.tools_to_read, every_chat=True).chats
         for key in held.keys() & holders.keys():
-            if history.dismissals.hides(key, manifest):
+            if manifest.host.id != host_id or history.dismissals.hides(key, manifest):
                 holders[key].append(manifest)
     return holders

@@ -3,10 +3,12 @@
 import json
 import shutil
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
 from backup_tool.apps.claude_code.relink import folder_name
+from backup_tool.cli.console import Console
 from backup_tool.engine.sync import merge
 from backup_tool.errors import Interrupted
 from backup_tool.system.processes import Process
@@ -310,6 +312,16 @@ def test_an_unwanted_chat_is_not_merged(laptop, desktop, chat, how):
     laptop.api().push()
     plan = desktop.sync().plan
     assert (plan.chats, plan.notes, chat in desktop.claude.chats()) == ([], [], False)
+
+
+def test_forget_names_the_other_computers_snapshots_that_keep_the_chat(laptop, desktop, chat):
+    desktop.claude.start("another", "chat")
+    desktop.sync()
+    desktop.claude.delete(chat)
+    with mock.patch.object(Console, "chatbak", return_value=desktop.api()):
+        lines = desktop.run("forget", chat, "--yes").out.splitlines()
+    notes = sorted(line.partition("(")[2] for line in lines[-2:])
+    assert notes == ["", "of the macos box, so run `forget` there too)"]
 
 
 def test_a_project_that_is_ignored_here_gets_no_chats(laptop, desktop):
