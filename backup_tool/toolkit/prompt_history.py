@@ -13,6 +13,11 @@ from backup_tool.toolkit.fields import text_at
 HISTORY = "history.jsonl"
 
 
+def is_prompt_history(path: str) -> bool:
+    """Say whether a file is named like a prompt history whose entries name their chats."""
+    return path.rpartition("/")[2] in (HISTORY, "logs.json")
+
+
 def read_traces(
     tree: Tree, present: Container[str], *, chat: str, text: str, time: str, path: str = HISTORY
 ) -> dict[str, Trace]:

@@ -43,6 +43,11 @@ class Dismissals:
             chats = {ChatKey(chat["tool"], chat["id"]): chat["through"] for chat in fields["chats"]}
             self.assume(fields["decision"], fields["host"], chats, fields.get("newest", math.inf))
 
+    @property
+    def chats(self) -> set[ChatKey]:
+        """The chats that are dismissed or forgotten on any host."""
+        return {key for reaches in self._dismissed.values() for key in reaches}
+
     def hides(self, key: ChatKey, manifest: Manifest) -> bool:
         """Say whether the loss of this snapshot's version of a chat is dismissed."""
         reach = self._dismissed[manifest.host.id].get(key)

@@ -20,9 +20,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system.disks import Reserve
-from backup_tool.toolkit.prompt_history import HISTORY
-
-_PROMPT_HISTORIES = (HISTORY, "logs.json")
+from backup_tool.toolkit.prompt_history import is_prompt_history
 
 
 def drop_forgotten_prompts(
@@ -78,7 +76,7 @@ class _Rewriter:
 
     def _entry(self, entry: FileEntry) -> FileEntry:
         reader, digest = self._reader, entry.blob.digest
-        if entry.path.rpartition("/")[2] not in _PROMPT_HISTORIES or not reader.has(entry.blob):
+        if not is_prompt_history(entry.path) or not reader.has(entry.blob):
             return entry
         if digest not in self._rests:
             self._rests[digest] = None

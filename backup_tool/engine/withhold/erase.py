@@ -19,6 +19,7 @@ from backup_tool.engine.privacy.projects import Projects, with_subagents, withou
 from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
+from backup_tool.engine.withhold.gone_chats import gone_chats_called
 from backup_tool.engine.withhold.on_disk import files_with_erased_text
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat, ChatKey, Store, copy_id
@@ -228,14 +229,14 @@ class _Choice:
         """Yield the chat of this name, unless an earlier run has erased it already."""
         # The erased ones count too, so that a prefix never comes to mean another chat.
         keys = self._exclusions.chats - self._known.keys()
-        erased = (
-            Chat(tool=k.tool, id=k.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True) for k in keys
-        )
         try:
-            key = find_chat(name, [*self._known.values(), *erased], by_title=False)
+            key = find_chat(name, [*self._known.values(), *map(_bare_chat, keys)], by_title=False)
         except NotFound as error:
-            self._raise_unless_interrupted(error)
-            return
+            if not (gone := gone_chats_called(name, self._history)):
+                self._raise_unless_interrupted(error)
+                return
+            key = find_chat(name, map(_bare_chat, gone), by_title=False)
+            self._known[key] = _bare_chat(key)
         # A nickname such as `db` goes with its chat, and must not then be the start of another's id.
         given = name.strip().lower().removeprefix(f"{key.tool}:")
         if len(given) < min(_SHORTEST_PREFIX, len(key.id)):
@@ -263,6 +264,11 @@ class _Choice:
         if not is_unfinished(self._history.repository):
             raise error
         self._warnings.append(f"{error.message} The interrupted run may have erased it.")
+
+
+def _bare_chat(key: ChatKey) -> Chat:
+    """Return a chat of which only the id is known."""
+    return Chat(tool=key.tool, id=key.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True)
 
 
 def _other_machines(history: History) -> Iterable[str]:
