@@ -16,14 +16,14 @@ from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
 from backup_tool.engine.verify.damage import find_bad_frames, stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables, with_files_of
-from backup_tool.errors import NoSpace
+from backup_tool.errors import BadConfig, NoSpace
 from backup_tool.progress import Progress
 from backup_tool.repo.blob import FrameId
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
 from backup_tool.repo.repack import Candidate, Usage, repack, worth_repacking
 from backup_tool.repo.repository import Repository, pack_name
-from backup_tool.system.disks import Reserve, human_size
+from backup_tool.system.disks import Reserve, human_size, sync_service
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import DAY_MS, to_iso
 
@@ -80,6 +80,8 @@ def prune(
 
     Unattended, it leaves other hosts alone, and spares the stores whose last snapshot failed.
     """
+    if unattended:
+        _require_unshared(context, repository)
     if not dry_run:
         repository.remove_replaced()
     pruner = _Pruner(context, repository, policy, dry_run=dry_run, unattended=unattended)
@@ -90,6 +92,18 @@ def prune(
     with stopping_at_damage(_NOTHING_PRUNED), context.progress.stage("Working out what must stay"):
         pruner.choose_snapshots()
     return pruner.free_space()
+
+
+def _require_unshared(context: Context, repository: Repository) -> None:
+    """Refuse if another host writes here through a service. Its lock and its newest snapshots come late."""
+    known = {context.machine.host_id, *repository.provenance.guests}
+    others = [each.host.name for each in repository.manifests if each.host.id not in known]
+    if others and (service := sync_service(repository.path)):
+        raise BadConfig(
+            f"It seems that {service} shares the repository with {others[-1]}, whose data a prune could "
+            "delete, so none is scheduled. Give each computer a repository outside that folder.",
+            "`chatbak sync` carries chats between them.",
+        )
 
 
 class _Pruner:
