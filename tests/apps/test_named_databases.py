@@ -1,5 +1,6 @@
 """SQLite databases in the folders of `roots.files`."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -256,3 +257,29 @@ def test_prune_keeps_a_deleted_row_of_such_a_table(world, database):
     world.snapshot()
     world.run("prune", "--keep-last", 1)
     assert holders(world, "Initech")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_it_gets_its_saved_mode(world, database):
+    sql(database, START)
+    database.chmod(0o664)
+    world.snapshot()
+    database.unlink()
+    world.restore()
+    assert database.stat().st_mode & 0o777 == 0o664
+
+
+@pytest.mark.parametrize("later", [None, "saved", "in the WAL"])
+def test_undo_removes_a_plain_copy_of_the_first_release(tmp_path, first_release, spawn, later):  # noqa: F811
+    computer = Computer(tmp_path.resolve(), "linux")
+    database = computer.home / "notes/chats.db"
+    write(computer.config, f'[roots]\nfiles = ["{database.parent.as_posix()}"]')
+    write(database.with_name("other"), "a note")
+    sql(database, START)
+    assert not first_release(computer, "snapshot")
+    database.unlink()
+    computer.api().restore()
+    if later:
+        sql(database, add("two")) if later == "saved" else crash(spawn(HOLD, database, add("two")))
+    computer.api().undo()
+    assert texts(database) == ["one", "two"] if later else list(tree(database.parent)) == ["other"]

@@ -224,9 +224,17 @@ class DatabaseWriter:
                 raise WriteFailed(
                     f"Cannot write {self._target}. It is unchanged.", "Check the disk's free space and retry."
                 )
-            durable.set_metadata(staged, 0o600, self._tag.modified_ns)
+            durable.set_metadata(staged, self._mode_for(image), self._tag.modified_ns)
             durable.sync_file(staged)
             swap_in(staged, self._target, self._tag.aside, self._require_untouched)
+
+    def _mode_for(self, image: File | None) -> int:
+        """Return the mode that a user's own database had. An app's may hold logins, so it is private."""
+        if not self._live.app.allow_list.takes_any_file:
+            return 0o600
+        if image:
+            return entry_of(image).mode
+        return self._live.files[self._path].mode if self._path in self._live.files else 0o600
 
     def _require_untouched(self) -> None:
         """Check the app and the target again, since building a database can take minutes."""

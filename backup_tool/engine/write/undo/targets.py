@@ -15,7 +15,10 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import EditableList, JsonList, OtherShape
 from backup_tool.model.list_file import ListFile
 from backup_tool.model.view import Tree
+from backup_tool.repo.reader import digest_of
+from backup_tool.sqlite.live import is_in_use
 from backup_tool.sqlite.rows import Row, Table, pick, row_digest, row_from_json, row_to_json
+from backup_tool.system.stamps import pending_files
 
 State = Literal["before", "written", "gone", "other"]
 """A file or row is as it was before the change, as the change wrote it, gone, or changed by someone else."""
@@ -63,6 +66,12 @@ def find_targets(records: Iterable[ChangeRecord], survey: Survey) -> list[Target
 
 def file_state(record: FileRecord, tree: LiveTree) -> State:
     current = tree.digest(record.path)
+    if record.path in tree.files and tree.files[record.path].is_database:  # 0.1.0 saved some as plain files
+        location = tree.root.path / record.path
+        if pending_files(location) or is_in_use(location):
+            return "other"
+        with suppress(Unreadable), tree.open(record.path) as stream:
+            current = digest_of(stream)
     if current == (record.before.digest if record.before else None):
         return "before"
     if current == record.after:
