@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     help="Also list values that are secret only by their name, such as a password field.",
 )
 def secrets(console: Console, possible: bool) -> int:
-    """List the keys and tokens that your snapshots hold.
+    """List the keys and tokens in snapshots and undo journals.
 
     This includes logins in old snapshots. It reads every snapshot, and after the first run only what
     has changed. No key is printed whole or sent anywhere. Exits with 3 if a
