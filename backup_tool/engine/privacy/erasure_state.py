@@ -17,6 +17,12 @@ def is_unfinished(repository: Repository) -> bool:
     return bool(set(repository.document_names(FOLDER)) - erasing.done or erasing.unchecked)
 
 
+def is_half_done(repository: Repository) -> bool:
+    """Say whether an erasure has stopped with snapshots replaced, whose originals tell what else must go."""
+    replaced = repository.replaced_documents()
+    return is_unfinished(repository) and any((repository.path / name).exists() for name in replaced)
+
+
 def retired_files(repository: Repository) -> set[str]:
     """Return the names of the documents and packs that `erase` has replaced, here or elsewhere."""
     return repository.replaced_documents() | repository.provenance.erasing.retired

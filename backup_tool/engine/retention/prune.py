@@ -9,6 +9,7 @@ from backup_tool.config import Policy
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
+from backup_tool.engine.privacy.erasure_state import UNFINISHED, is_half_done
 from backup_tool.engine.retention.forgotten_prompts import drop_forgotten_prompts
 from backup_tool.engine.retention.host_snapshots import HostSnapshots
 from backup_tool.engine.retention.only_copies import only_copies
@@ -82,6 +83,9 @@ def prune(
     """
     if unattended:
         _require_unshared(context, repository)
+    if is_half_done(repository):
+        kept = [(manifest, ["needed by an unfinished erase"]) for manifest in repository.manifests]
+        return Pruning(dry_run, kept, warnings=[f"{_NOTHING_PRUNED}. {UNFINISHED}"])
     if not dry_run:
         repository.remove_replaced()
     pruner = _Pruner(context, repository, policy, dry_run=dry_run, unattended=unattended)

@@ -43,7 +43,7 @@ def test_a_pulled_chat_that_came_into_the_project_late(world, cursor, monkeypatc
         assert "Stopped." in world.run("pull", drive, code=1).err
     assert "was interrupted" in world.run("status", code=4).out
     if command == "prune":
-        world.run("prune")
+        world.run("prune", code=3)
     world.run(*(("pull", drive) if command == "pull" else ("erase", "--yes")))
     assert [name for name in holders(world, "Initech") if name.startswith(str(world.repo))] == []
     world.run("verify", "--deep")
@@ -59,6 +59,7 @@ def test_a_blob_that_its_chat_claimed_only_later(world, cursor, monkeypatch):
     cursor.delete("private")
     with stopping_after_one_snapshot(monkeypatch):
         assert "Stopped." in world.run("erase", "private", "--yes", code=1).err
+    assert "chatbak erase" in world.run("prune", code=3).err
     erase(world)
     assert holders(world, "Initech") == []
 
