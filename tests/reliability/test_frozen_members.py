@@ -10,7 +10,7 @@ from msgspec.inspect import DataclassType, StructType, multi_type_info
 from backup_tool.engine import journal
 from backup_tool.engine.archive.contents import MANIFEST, Contents
 from backup_tool.engine.offsite.link import Link, folder_of_links, remembered_address
-from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.schedule import Schedule, Timing
@@ -81,7 +81,14 @@ def test_every_stored_member_is_in_a_frozen_example(world):
     kinds = (Manifest, FileEntry, Erasing, Contents, Link, RunRecord, Schedule, SyncState)
     kinds += (journal.JournalHeader, journal.ChangeRecord, journal.RowRecord)
     names = {field.name for field in fields(Chat)}.union(*map(declared, multi_type_info(kinds)))
+    names |= Erasure("", 0, "").to_json().keys()
     assert names - names_in(stored) == set()
+
+
+def test_a_chat_that_was_seen_in_an_erased_project_counts_as_erased(world, context):
+    shutil.copytree(FIXTURES / "erasures-1", world.repo / "erasures", dirs_exist_ok=True)
+    with context.repository(Access.READ) as repository:
+        assert Exclusions(repository).found == {("cursor", "theirs"): 1767590064000}
 
 
 def test_the_optional_members_of_manifests_files_and_erasures(world, context):
