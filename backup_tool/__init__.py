@@ -30,7 +30,7 @@ __all__ = [
     "fold_subagents",
     "render",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `chatbak --help` starts quickly.
 _HOMES = {
