@@ -1,3 +1,4 @@
+import compileall
 import math
 import os
 import random
@@ -18,7 +19,7 @@ from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
 from tests.support.effort import SEED, SOAK
 from tests.support.programs import Programs
-from tests.support.world import SHARED, World
+from tests.support.world import PROJECT, SHARED, World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -82,6 +83,8 @@ def pytest_configure(config):
     os.environ[SEED] = config.getoption("--sample") or ""
     # The secret scanner takes seconds to compile its rules, and each test has a new home to cache them in.
     os.environ["KF_RULE_CACHE_DIR"] = str(config.cache.mkdir("secret-rules"))
+    # Where Python is told to write no bytecode, every second process would compile the product anew.
+    compileall.compile_dir(PROJECT / "backup_tool", quiet=2)
     # A shell's background job ignores Ctrl-C, and so would every process that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

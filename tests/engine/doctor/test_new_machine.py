@@ -209,11 +209,11 @@ def test_the_command_line(world, claude, codex):
     ClaudeHome(new).chat("own")
     world.snapshot("--home", new)
     assert "OLD=NEW" in world.run("restore", "--from", host, "--map", "/p", code=2).err
-    said = world.run("restore", "--from", host, "--map", "/p=/q", "--home", new, "--yes").out
-    assert "Projects that are not here yet: /q" in said
+    said = world.run("restore", "--from", host, "--map", "/p=/a", "--home", new, "--yes").out
+    assert "Projects that are not here yet: /a" in said
     found = {key: chat["project"] for key, chat in world.chats("--home", new).items()}
-    assert [found[key] for key in ("c", "mapped", "own")] == [str(new / "shop"), "/q/api", "/p/api"]
-    assert sql(new / ".codex/state_5.sqlite", "SELECT cwd FROM threads") == [("/q",)]
+    assert [found[key] for key in ("c", "mapped", "own")] == [str(new / "shop"), "/a/api", "/p/api"]
+    assert sql(new / ".codex/state_5.sqlite", "SELECT cwd FROM threads") == [("/a",)]
 
 
 @pytest.mark.parametrize("pair", mostly_slow([*permutations(["windows", "linux", "macos"], 2)]), ids="-".join)
