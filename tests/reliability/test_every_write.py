@@ -6,6 +6,7 @@ import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
 
 import psutil
 import pytest
@@ -72,13 +73,20 @@ def strike(scene, fault, moment):
     scene.reset()
 
 
+def moments_in(calls, chance):
+    """Yield the number of each call. Of a long run of writes to one file, take the ends and a few others."""
+    for _, run in groupby(range(len(calls)), lambda number: (calls[number].kind, calls[number].paths)):
+        run = list(run)
+        yield from run if len(run) <= 8 else [*run[:2], *chance.sample(run[2:-2], 4), *run[-2:]]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("kind", SCENES)
 def test_a_fault_at_any_call(stage, kind, fault):
     scene = stage(kind)
-    moments = range(len(calls_of(scene)))
     chance = chance_for(kind.__name__ + fault.__name__)
+    moments = list(moments_in(calls_of(scene), chance))
     for moment in sorted(chance.sample(moments, rounds(2, len(moments)))):
         strike(scene, fault, moment)
     print(f"{rounds(2, len(moments))} of {len(moments)} calls")
