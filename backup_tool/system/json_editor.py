@@ -74,10 +74,14 @@ class JsonEditor:
             self._load(text[: cuts[0][0]] + text[cuts[0][1] : cuts[1][0]] + text[cuts[1][1] :])
         elif (text[opening + 1 : start] + text[item.end : end - 1]).strip():  # a comment stays
             self._load(text[:start] + text[item.end :])
-        elif len(keys) > 1:
+        elif len(keys) > 1 and not self._hides_another(keys[:-1]):
             self.remove(keys[:-1])
         else:
             self._load(text[: opening + 1] + text[end - 1 :])
+
+    def _hides_another(self, keys: Keys) -> bool:
+        """Say whether an earlier member has the same name, and would count if this one were gone."""
+        return sum(item.key == keys[-1] for item in self._items(self._span(keys[:-1])[0])) > 1
 
     def _load(self, text: str) -> None:
         # With its comments blanked out, the text is plain JSON in which each position stays the same.

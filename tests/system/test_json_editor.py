@@ -16,6 +16,7 @@ TEXTS = [
     '// above\n{\n    "general": {\n        // nothing yet\n    }\n}\n// below',
     '{\n  "a": 1 // last\n}',
     '{\r  "a": 1 // a lone carriage return ends it too\r}',
+    '{"general": {"x": 1}, "general": {}}',
     '{"general": 1, "general": {"x": "\\ud83d"}}',
 ]
 
