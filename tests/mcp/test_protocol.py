@@ -66,7 +66,7 @@ def test_a_cancelled_search_stops_and_the_next_one_is_answered(world, claude):
     claude.chat("c", "the purple teapot", "an answer")
 
     def is_indexed():
-        files = (path for path in world.folder.parent.rglob("*.sqlite*") if path.is_file())
+        files = (path for path in world.folder.rglob("*.sqlite*") if path.is_file())
         return any(b"purple" in path.read_bytes() for path in files)
 
     async def cancel_a_search():

@@ -104,7 +104,8 @@ def test_a_phrase_from_a_deleted_chat_of_each_app_is_found_and_exported(world, a
     role = "assistant" if has_turns else "system"
     assert (hit["tool"], hit["id"], hit["lost"], hit["role"]) == (app.tool, gone, True, role)
     for form in ("markdown", "json", "text", "html"):
-        (chat,) = world.json("export", gone, "--format", form, "--to", world.folder / "out")["chats"]
+        chats = world.json("export", gone, "--format", form, "--to", world.folder / "out")["chats"]
+        (chat,) = (chat for chat in chats if not chat["remnant"])  # what is left on disk is exported too
         assert "Where is the purple teapot?" in Path(chat["path"]).read_text(encoding="utf-8")
     assert world.json("stats")["total"]["prompts"] == 2 * has_turns
     assert (world.json("stats")["warnings"], tree(world.home)) == ([], files)

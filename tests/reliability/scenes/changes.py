@@ -3,6 +3,7 @@
 import shutil
 
 from backup_tool.engine.restore.saved_images import SMALLEST_IMAGE
+from backup_tool.engine.write.set_aside import set_aside_from
 from tests.reliability.scenes.scene import Scene
 from tests.support.codex import CodexHome
 from tests.support.quick import make_large
@@ -116,6 +117,21 @@ class Doctor(Change):
         self.save()
         overwrite(self.cursor.database, 0, b"garbage")
         return ["doctor", "--fix", "--yes", "--kind", "corrupt", "--kind", "unlisted"]
+
+    def recover(self, notices, choice):
+        """After a kill just behind the second step's commit, nothing proves that the app has not written.
+
+        `undo` then refuses to put a corrupt database over logins that may be newer, and names where it is.
+        """
+        try:
+            super().recover(notices, choice)
+        except AssertionError as refusal:
+            if "may have newer logins" not in str(refusal) or "did not finish" not in notices:
+                raise
+            (earlier,) = set_aside_from(self.cursor.database)
+            assert earlier.read_bytes().startswith(b"garbage")
+            self.world.run(*self.command)
+            assert set(self.cursor.sidebar()) == {"hidden"}
 
 
 class ContinueInCodex(Scene):

@@ -182,7 +182,7 @@ class UndoPlanner:
         was_used = target.exists and not self._is_as_written(target)
         if was_used:
             if _would_lose_settings(target, earlier):
-                plan.leave_undone(f"{location} has newer logins or settings, so it is left as it is.{where}")
+                plan.leave_undone(f"{location} may have newer logins or settings, so it stays.{where}")
                 return None
             if any(tree.app.references.files_named_by(self._survey.trees[record.tool], {record.store})):
                 # It is a list, and the earlier one would hide every chat that was listed since.
