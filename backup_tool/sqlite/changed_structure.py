@@ -109,6 +109,8 @@ def check_changes(old: OpenDatabase, new: OpenDatabase, pages: Iterable[int]) ->
 def checked_rows(new: OpenDatabase, nodes: ChangedNodes) -> Iterator[Row]:
     """Yield the rows on the new pages. SQLite refuses a malformed one, and a forbidden value is a `Doubt`."""
     for table, pairs in groupby(new.rows_on(nodes.new), itemgetter(0)):
+        if not table.has_rowid:  # only SQLite knows how its keys sort, and it is read whole anyway
+            _require(new.connection.pragma("quick_check", table.name) == "ok")
         not_null, of_text = (from_schema(new.connection, each, table.name) for each in (_NOT_NULL, _OF_TEXT))
         for _, row in pairs:
             _require(all(row[name] is not None for name in not_null))
@@ -235,9 +237,8 @@ class _Trees:
             _require((kind in INDEX_KINDS) == (place.root in self._index_roots))
             _require(self._layout.adds_up(number, page) and self._layout.has_sound_free_blocks(number, page))
             _require(cell_count(number, page) or number == place.root)
-            if kind in INDEX_KINDS:
-                _require(has_sound_entries(number, page))
-            else:
+            _require(has_sound_entries(number, page))
+            if kind not in INDEX_KINDS:
                 rowids = [place.low, *self._layout.rowids(number, page), place.high + 1]
                 _require(all(first < second for first, second in pairwise(rowids)))
 

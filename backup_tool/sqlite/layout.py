@@ -329,7 +329,7 @@ def cell_count(number: int, page: bytes) -> int:
 
 
 def has_sound_entries(number: int, page: bytes) -> bool:
-    """Say whether each record on an index's page has room for its header. It may raise `MALFORMED`."""
+    """Say whether each record on a b-tree page has room for its header. It may raise `MALFORMED`."""
     return all(2 <= read_varint(page, start)[0] <= size for size, start in _entries(number, page))
 
 
@@ -339,9 +339,13 @@ def index_records(number: int, page: bytes) -> list[bytes]:
 
 
 def _entries(number: int, page: bytes) -> list[tuple[int, int]]:
-    """Return the size and start of each record on an index's page."""
-    skipped = 4 if kind_of(number, page) == INDEX_INTERIOR else 0
-    return [read_varint(page, at + skipped) for at in _pointers(number, page)]
+    """Return the size and start of each record on a b-tree page."""
+    kind = kind_of(number, page)
+    if kind == TABLE_INTERIOR:
+        return []
+    skipped = 4 if kind == INDEX_INTERIOR else 0
+    found = [read_varint(page, at + skipped) for at in _pointers(number, page)]
+    return [(size, read_varint(page, at)[1]) for size, at in found] if kind == TABLE_LEAF else found
 
 
 def parses_as_node(number: int, page: bytes, page_size: int) -> bool:

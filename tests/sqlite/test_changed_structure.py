@@ -108,3 +108,28 @@ def test_it_passes_no_damage_that_sqlite_finds(tmp_path, seed):
                         list(checked_rows(new, check_changes(old, new, changed)))
                         pytest.fail(fault)
     assert faults
+
+
+@pytest.mark.parametrize(
+    ("options", "sound", "ruined"),
+    [("", b"\x03\x17\x09later", bytes(8)), ("WITHOUT ROWID", b"early", b"zzzzz")],
+    ids=["a row is zeroed", "keys are out of order"],
+)
+def test_it_doubts_damage_that_reads_without_an_error(options, sound, ruined):
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(apsw.Connection(":memory:")))
+        key, size = "key PRIMARY KEY" if options else "key", database.pragma("page_size")
+        database.execute(f"""CREATE TABLE "a 'b" ({key}, value) {options}""")
+        database.execute("""INSERT INTO "a 'b" VALUES ('early', 1)""")
+        before = database.serialize("main")
+        database.execute("""INSERT INTO "a 'b" VALUES ('later', 1)""")
+        after = database.serialize("main")
+
+        def checked(data):
+            old, new = opened(stack, before, size), opened(stack, data, size)
+            return list(checked_rows(new, check_changes(old, new, differing(before, data, size))))
+
+        assert len(checked(after)) == 2
+        assert check_database(opened(stack, after.replace(sound, ruined), size).connection).fault
+        with pytest.raises(Doubt):
+            checked(after.replace(sound, ruined))
