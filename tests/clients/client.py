@@ -7,6 +7,7 @@ import select
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -36,11 +37,14 @@ class Client:
         }
 
     def run(self, *args, stdin=""):
-        done = subprocess.run(
-            [*self.program, *args], input=stdin, capture_output=True, text=True, **self.where
-        )
-        assert done.returncode == 0, done.stderr[-1500:] + done.stdout[-1500:]
-        return done.stdout
+        # A client may exit before a pipe has taken all of its output, which a file does at once.
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+            streams = {"input": stdin, "stdout": file, "stderr": subprocess.PIPE}
+            done = subprocess.run([*self.program, *args], text=True, **streams, **self.where)
+            file.seek(0)
+            output = file.read()
+        assert done.returncode == 0, done.stderr[-1500:] + output[-1500:]
+        return output
 
     def chat_id_in(self, output):
         return re.search(r'"(?:session_id|thread_id|sessionID)": ?"([^"]+)"', output)[1]

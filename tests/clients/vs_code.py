@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.clients.client import PORT, Client, wait_until
+from tests.clients.client import PATIENCE_FOR_A_LIST, PORT, Client, wait_until
 from tests.clients.code_server import CodeServer, browser, pack_extension
 from tests.support.copilot import KEY
 from tests.support.doctor import folder_id, uri_of
@@ -101,7 +101,7 @@ class InBrowser(Client):
         self.delete(self._ids_by_title()[title])
 
     def shows(self, chats):
-        titles = self._open_history()
+        titles = self._open_history(chats.values())
         self.page.keyboard.press("Escape")
         return [chat for chat, title in chats.items() if title in titles]
 
@@ -161,20 +161,21 @@ class InBrowser(Client):
         self.page.locator(".quick-input-box input").fill(f">{name}")
         self._rows().filter(has_text=name).first.click()
 
-    def _open_history(self):
-        """Return the titles in the picker. Just after a start it is empty, and it does not refresh."""
-        for _ in range(10):
+    def _open_history(self, awaited):
+        """Return the titles in the picker. It lags behind a start or an import, and does not refresh."""
+        deadline = time.monotonic() + PATIENCE_FOR_A_LIST
+        while True:
             self._command("Open Agent Session...")
             self.page.get_by_placeholder("Search agent sessions").wait_for()
             self.page.wait_for_timeout(1000)
-            if titles := self._rows().locator(".label-name").all_inner_texts():
-                break
+            titles = self._rows().locator(".label-name").all_inner_texts()
+            if {*awaited} <= {*titles} or time.monotonic() > deadline:
+                return titles
             self.page.keyboard.press("Escape")
-        return titles
 
     def _row_of(self, chat):
         title = self._entries()[chat]["title"]
-        assert title in self._open_history()
+        assert title in self._open_history([title])
         return self._rows().filter(has=self.page.get_by_text(title, exact=True))
 
 
