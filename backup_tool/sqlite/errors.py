@@ -17,7 +17,6 @@ _MEANINGS: dict[type[Exception], str] = {
     apsw.BusyError: "the database is locked",
     apsw.CantOpenError: "the database cannot be opened",
     apsw.ReadOnlyError: "the database or its folder is read-only",
-    apsw.FullError: "the disk is full",
     apsw.IOError: "the disk reported an error",
 }
 
@@ -28,12 +27,19 @@ def is_corruption(error: Exception) -> bool:
     return cut_short or isinstance(error, CORRUPTION)
 
 
+def is_disk_full(error: Exception) -> bool:
+    """Say whether SQLite ran out of room. It calls that an I/O error if its `-shm` file could not grow."""
+    return getattr(error, "extendedresult", None) in (apsw.SQLITE_FULL, apsw.SQLITE_IOERR_SHMSIZE)
+
+
 def describe(error: Exception) -> str:
     """Return words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
     if isinstance(error, OSError):
         return describe_refusal(error)
     if isinstance(error, apsw.IOError) and is_corruption(error):
         return "the file is cut short"
+    if is_disk_full(error):
+        return "the disk is full"
     return _MEANINGS.get(type(error), str(error))
 
 

@@ -8,6 +8,7 @@ import apsw
 import pytest
 
 from tests.reliability.scenes import SCENES
+from tests.reliability.scenes.changes import ContinueInCodex
 from tests.reliability.scenes.storing import Prune
 from tests.reliability.system_calls import Fork, call_libc
 from tests.support.effort import chance_for, rounds
@@ -79,6 +80,12 @@ def test_a_command_that_runs_out_of_room(stage, world, kind):
         scene.check(result, number)
         scene.reset()
     assert failures or not scene.needs_room
+
+
+def test_a_full_disk_is_named_when_sqlites_shared_memory_cannot_grow(stage, world):
+    write(world.config, "reserve_mb = 0")
+    result = run_with_room(stage(ContinueInCodex), world.home, 7)
+    assert re.search("The disk is full: cannot write .*state_5.sqlite", result.err)
 
 
 def test_prune_makes_room_on_a_disk_without_one_free_byte(stage, world):

@@ -23,7 +23,7 @@ from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.unpacker import Unpacker
 from backup_tool.sqlite.credentials import NO_LOGINS
-from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption
+from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption, is_disk_full
 from backup_tool.sqlite.filtering import remove_credentials
 from backup_tool.sqlite.grafting import drop_free_pages, graft
 from backup_tool.sqlite.later_rows import put_rows
@@ -374,9 +374,9 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except apsw.BusyError as error:
         raise _in_use(path) from error
-    except apsw.FullError as error:
-        raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
     except apsw.Error as error:
+        if is_disk_full(error):
+            raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
         hint = "Check its permissions and retry."
         if isinstance(error, CORRUPTION):
             hint = "Run `chatbak doctor --fix`, which checks it and rebuilds it."
