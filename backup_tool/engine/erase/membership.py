@@ -20,8 +20,15 @@ class Membership:
     def __init__(self, repository: Repository, exclusions: Exclusions) -> None:
         self._exclusions, self._tables = exclusions, SnapshotTables(repository)
         self._hosts: defaultdict[str, list[Manifest]] = defaultdict(list)
-        for manifest in sorted(repository.manifests, key=lambda each: not each.is_imported):
+        manifests = sorted(repository.manifests, key=lambda each: not each.is_imported)
+        for manifest in manifests:
             self._hosts[manifest.host.id].append(manifest)
+        self._orders = list(self._hosts.values())
+        """The series of snapshots of which any can show that a chat has moved out."""
+        # The host that erased has the last word, as it would have had if the others' snapshots had been here.
+        for host in {each.host for each in exclusions.erasures if each.projects} & self._hosts.keys():
+            if others := [each for each in manifests if each.host.id != host]:
+                self._orders.append(others + self._hosts[host])
         self._moved_out: dict[str, set[str]] = {}
 
     def news(self, manifests: Sequence[Manifest], known: Exclusions) -> list[Sighting]:
@@ -37,7 +44,7 @@ class Membership:
         """Return the ids of the chats that have left an erased project, also unknown to whoever erased it."""
         recorded = self._exclusions.moved_out_in(tool)
         if projects and tool not in self._moved_out:
-            found = (self._moved_out_during(manifests, tool) for manifests in self._hosts.values())
+            found = (self._moved_out_during(manifests, tool) for manifests in self._orders)
             self._moved_out[tool] = recorded.union(*found)
         return self._moved_out.get(tool, recorded)
 

@@ -85,3 +85,21 @@ def test_its_own_machine_does_not_store_it_again(world, arrive, drive):
     other.chat("ours")
     world.snapshot(*desktop)
     assert holders_in(world, desktop[-1]) == []
+
+
+@pytest.mark.parametrize("way", ["pull", "import"])
+def test_one_that_has_moved_out_on_this_machine_stays(world, cursor, drive, clock, way):
+    other, desktop = desktop_of(world)
+    other.chat("theirs", REPLY, "two", project=CLIENT, transcript=False)
+    world.snapshot(*desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    world.run("archive", "latest", archive := world.folder / "old.zip", *desktop)
+    clock.wait(1)
+    cursor.chat("theirs", REPLY, "two", "Three", "four", project=OWN, transcript=False)
+    cursor.chat("known", project=CLIENT)
+    world.snapshot()
+    erase(world, "--project", CLIENT)
+    cursor.delete("theirs")
+    world.run(way, drive if way == "pull" else archive)
+    assert world.restore() == {"theirs": "restore"}
+    assert world.texts("theirs") == [REPLY, "two", "Three", "four"]
