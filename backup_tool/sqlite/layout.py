@@ -72,14 +72,12 @@ class Layout:
         self.encoding = TEXT_ENCODINGS.get(self.header_field(56), "utf-8")
 
     def with_checksum_like(self, original: bytes, edited: bytes) -> bytes:
-        """Renew the checksum at the end of a page, if it had the one that SQLite's `cksumvfs` requires."""
+        """Renew the checksum at the end of a page, if the original had one."""
+        return with_checksum(edited) if edited is not original and self.has_checksum(original) else edited
 
-        def sealed(page: bytes) -> bytes:
-            words = struct.unpack_from(f"<{self.usable // 4}I", page)
-            return page[: self.usable] + struct.pack("<II", *checksum_of(words))
-
-        has_one = edited is not original and len(original) - self.usable == 8 and sealed(original) == original
-        return sealed(edited) if has_one else edited
+    def has_checksum(self, page: bytes) -> bool:
+        """Say whether a page ends in the checksum that SQLite's `cksumvfs` requires."""
+        return len(page) - self.usable == 8 and with_checksum(page) == page
 
     def header_field(self, offset: int) -> int:
         """Return a four-byte field of the database's header, or 0 if the header is ruined."""
@@ -360,6 +358,12 @@ def pointers_end(number: int, page: bytes) -> int:
     """Return where the header and the cell pointers of a b-tree page end."""
     start = _header_start(number)
     return start + _header_size(page[start]) + 2 * cell_count(number, page)
+
+
+def with_checksum(page: bytes) -> bytes:
+    """Return a page with the checksum of `cksumvfs` in its last eight bytes."""
+    words = struct.unpack_from(f"<{len(page) // 4 - 2}I", page)
+    return page[:-8] + struct.pack("<II", *checksum_of(words))
 
 
 def checksum_of(words: Sequence[int], first: int = 0, second: int = 0) -> tuple[int, int]:

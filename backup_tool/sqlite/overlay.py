@@ -9,7 +9,7 @@ from typing import Self
 import apsw
 
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.layout import number_at
+from backup_tool.sqlite.layout import Layout, number_at, with_checksum
 from backup_tool.sqlite.vfs import VirtualFile, connect_to
 from backup_tool.system import durable
 
@@ -36,6 +36,7 @@ class Overlay(VirtualFile):
         """Where in the spool each changed page is."""
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed by `__exit__`
         self._header = source.page(1)[:100]
+        self._has_checksums = Layout(source).has_checksum(source.page(1))
 
     def __enter__(self) -> Self:
         return self
@@ -97,5 +98,5 @@ class Overlay(VirtualFile):
         number = offset // self._page_size + 1
         with durable.writing(_TEMP):
             self._spool.seek(self._slots.setdefault(number, len(self._slots) * self._page_size))
-            self._spool.write(page)
+            self._spool.write(with_checksum(bytes(page)) if self._has_checksums else page)
         self.size = max(self.size, offset + len(page))

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import apsw
 import pytest
@@ -38,6 +39,12 @@ def add(text):
 def texts(database):
     assert sql(database, "PRAGMA integrity_check") == [("ok",)]
     return [text for (text,) in sql(database, "SELECT text FROM auth")]
+
+
+def with_checksums(database, statements):
+    command = [sys.executable, "-c", WITH_CHECKSUMS, database, statements]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.stdout.strip() or done.stderr
 
 
 def crash(program):
@@ -179,10 +186,7 @@ def test_an_exact_restore_gives_an_encrypted_one_its_own_wal(world, database):
 
 
 def test_the_checksums_of_its_pages_stay_right(world, database):
-    def run(statements):
-        command = [sys.executable, "-c", WITH_CHECKSUMS, database, statements]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
+    run = partial(with_checksums, database)
     run(f"CREATE TABLE auth (text); {add('one')}; {add('y' * 20_000)}; {add('two')}; {add('three')}")
     for gone in ("two", "y"):
         run(f"DELETE FROM auth WHERE text LIKE '{gone}%'")
@@ -191,6 +195,25 @@ def test_the_checksums_of_its_pages_stay_right(world, database):
     world.restore()
     statements = "PRAGMA checksum_verification; PRAGMA integrity_check; SELECT text FROM auth"
     assert run(statements) == "1 ok one three"
+
+
+@pytest.mark.parametrize("restored", ["the erased snapshot", "a later snapshot", "over the original"])
+def test_the_checksums_stay_right_where_a_key_is_erased(world, database, restored):
+    with_checksums(database, f"CREATE TABLE auth (text); {add('one')}; {add(GITHUB)}")
+    world.snapshot()
+    [chat] = world.chats()
+    erase(world, "--secret", secret_id(world))
+    with_checksums(database, add("two"))
+    if restored == "a later snapshot":
+        world.snapshot()
+    if restored != "over the original":
+        database.unlink()
+    world.restore("latest", "--chat", chat, "--overwrite")
+    statements = "PRAGMA checksum_verification; PRAGMA integrity_check; SELECT text FROM auth"
+    assert with_checksums(database, statements).split() == [
+        *("1", "ok", "one", GITHUB if restored == "over the original" else "*~" * 20),
+        *(["two"] if restored == "a later snapshot" else []),
+    ]
 
 
 @pytest.mark.parametrize("options", [[], ["--redact"]])
@@ -205,12 +228,12 @@ def test_it_goes_through_an_archive(world, database, options):
 
 
 @pytest.fixture
-def stored_with_its_wal(tmp_path, first_release, spawn):  # noqa: F811
+def stored_with_its_wal(request, tmp_path, first_release, spawn):  # noqa: F811
     """A computer on which 0.1.0 has stored a database whose rows were all in its WAL."""
     computer = Computer(tmp_path.resolve(), "linux")
     write(computer.config, f'[roots]\nfiles = ["{(computer.home / "notes").as_posix()}"]')
     (computer.home / "notes").mkdir(parents=True)
-    program = spawn(HOLD, computer.home / "notes/chats.db", START)
+    program = spawn(HOLD, computer.home / "notes/chats.db", getattr(request, "param", START))
     assert not first_release(computer, "snapshot")
     program.communicate()
     return computer, computer.home / "notes/chats.db"

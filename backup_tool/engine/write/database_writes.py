@@ -24,9 +24,11 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.unpacker import Unpacker
 from backup_tool.sqlite.credentials import NO_LOGINS
 from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption, is_disk_full
+from backup_tool.sqlite.files import DatabaseFiles
 from backup_tool.sqlite.filtering import remove_credentials
 from backup_tool.sqlite.grafting import drop_free_pages, graft
 from backup_tool.sqlite.later_rows import put_rows
+from backup_tool.sqlite.layout import Layout, with_checksum
 from backup_tool.sqlite.live import is_in_use, open_gently
 from backup_tool.sqlite.restoring import holds_rows_that_stay
 from backup_tool.sqlite.rows import Table, pick, row_digest, row_size, table_names
@@ -355,9 +357,22 @@ def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
 
 @contextmanager
 def _editing_quietly(staged: Path, target: Path) -> Iterator[apsw.Connection]:
+    with durable.writing(target), DatabaseFiles.open(staged) as files:
+        has_checksums = Layout(files.image(1)).has_checksum(files.page(1))
     with _building(staged, target) as connection, connection:
         _without_side_effects(connection)
         yield connection
+    if has_checksums:
+        _renew_checksums(staged, target, files.page_size)
+
+
+def _renew_checksums(staged: Path, target: Path, page_size: int) -> None:
+    """Give every page the checksum that its program checks, which our SQLite does not keep up."""
+    with durable.writing(target), staged.open("r+b") as file:
+        while page := file.read(page_size):
+            if (renewed := with_checksum(page)) != page:
+                file.seek(-page_size, os.SEEK_CUR)
+                file.write(renewed)
 
 
 def remove_staged(target: Path) -> None:
