@@ -13,7 +13,7 @@ import apsw
 
 from backup_tool.engine.backup.bookmarks import Bookmarks
 from backup_tool.engine.backup.health import vouches_for_later_images
-from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, ImageCapture
+from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, HoldsWithheld, ImageCapture
 from backup_tool.engine.context import Context
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.engine.views.stored import StoredTree, entry_of
@@ -196,12 +196,10 @@ class Capture:
         if failure and is_corruption(failure) and may_salvage and (salvaged := images.store_salvaged(path)):
             tree.note_failure(file.path, failure)
             self._add_entry(tree, file, salvaged, "at-rest", "corrupt")
-        elif failure and (rule.only or images.is_guarded):  # its raw bytes hold rows that must not be stored
-            tree.note_failure(file.path, failure)
-            if not rule.only:
-                self.warnings.append(f"{path} is NOT in this snapshot: it may hold ignored or erased text.")
         elif not rule.only:
             self._add_raw(tree, file, images, failure)
+        elif failure:  # its raw bytes hold rows that must not be stored
+            tree.note_failure(file.path, failure)
         if (entry := self.entries.get(store)) and entry.health == "corrupt":
             self.entries[store] = replace(entry, check=check)
 
@@ -242,7 +240,13 @@ class Capture:
         self, tree: LiveTree, file: LiveFile, images: ImageCapture, failure: Exception | None
     ) -> None:
         """Store the bytes of a database that SQLite will not read, and its sidecars, for a later repair."""
-        blob, sidecars = images.store_raw(tree.root.path / file.path)
+        path = tree.root.path / file.path
+        try:
+            blob, sidecars = images.store_raw(path)
+        except HoldsWithheld as refusal:
+            tree.note_failure(file.path, failure or refusal)
+            self.warnings.append(f"{path} is NOT in this snapshot: it may hold ignored or erased text.")
+            return
         is_corrupt = failure is not None and is_corruption(failure)
         if failure:
             tree.note_failure(file.path, failure, " (stored as raw bytes)")

@@ -82,7 +82,10 @@ class Guard:
     def of_database(self, store: Store, rule: Database) -> DatabaseGuard | None:
         if not self.watches(store):
             return None
-        return DatabaseGuard(partial(self._edit_database, store, rule), self.follows_same_rules)
+        # A named folder's database is one chat and may be encrypted, so its bytes are judged as any file's.
+        secrets = self._withheld.secrets if self._app.allow_list.takes_any_file else None
+        edit = partial(self._edit_database, store, rule)
+        return DatabaseGuard(edit, self.follows_same_rules, secrets.may_show_in if secrets else None)
 
     def _edit_database(
         self,

@@ -42,6 +42,13 @@ class GoesWhole(Exception):
     """A database has turned out to be an ignored chat's own, so none of it is stored."""
 
 
+class HoldsWithheld(apsw.SQLError):
+    """A database cannot be edited, and its bytes may not be stored as they are."""
+
+    def __init__(self) -> None:
+        super().__init__("what is ignored or erased cannot be taken out of it")
+
+
 @dataclass(frozen=True)
 class DatabaseGuard:
     """The hook that keeps ignored and erased text out of a database's image."""
@@ -49,6 +56,8 @@ class DatabaseGuard:
     edit: Callable[[apsw.Connection, apsw.Connection, Iterable[tuple[Table, Row]] | None], bool]
     """Takes the source, a writable copy and the rows that changed, if known. It says if it took any out."""
     trusts_last_image: bool
+    objects_to: Callable[[bytes], bool] | None = None
+    """Judges the bytes of a database that cannot be edited. Without it, none of them may be stored."""
 
 
 @dataclass(frozen=True)
@@ -121,9 +130,8 @@ class ImageCapture:
                 check.suspect()
                 if (self._rule.salvaged_if_corrupt or self._guard) and (fault := check.verdict().fault):
                     raise apsw.CorruptError(fault) from None
-                if self._guard:
-                    raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
-                runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
+                self._require_storable()
+                runs = self._judged(Masker(image, self._rule.logins, self._earlier_image()).runs())
                 blob, is_rebuilt = self._store(_while_consistent(runs, source), image.page_size), False
             if is_spare:
                 return CapturedImage(blob, None, is_rebuilt, self._was_edited)
@@ -134,10 +142,16 @@ class ImageCapture:
         )
 
     def store_raw(self, path: Path) -> tuple[Blob, dict[str, Blob]]:
-        """Return the image of a database that SQLite refuses, and its sidecars by suffix."""
+        """Return the image of a database that SQLite refuses, and its sidecars by suffix.
+
+        Raises `HoldsWithheld` if the guard does not allow that.
+        """
+        if path.stat().st_size:
+            self._require_storable()
         with RawDatabase.open(path, self._rule.logins, self._earlier_image()) as raw:
-            blob = self._store(raw.runs(), raw.page_size)
-            return blob, {suffix: self._writer.store_blocks(blocks) for suffix, blocks in raw.sidecars()}
+            blob = self._store(self._judged(raw.runs()), raw.page_size)
+            sidecars = ((suffix, map(self._require_storable, blocks)) for suffix, blocks in raw.sidecars())
+            return blob, {suffix: self._writer.store_blocks(blocks) for suffix, blocks in sidecars}
 
     def store_salvaged(self, path: Path) -> Blob | None:
         """Return an excerpt of the rows that still read in a corrupt database, if it has a schema."""
@@ -150,6 +164,19 @@ class ImageCapture:
                 with _salvaged(damaged, self._rule) as copy:
                     return self._store_copy(copy)
         return None
+
+    def _require_storable(self, data: bytes = b"") -> bytes:
+        """Return unedited bytes of the database, or raise `HoldsWithheld` if the guard does not allow it."""
+        guard = self._guard
+        if guard and (self._was_edited or guard.objects_to is None or guard.objects_to(data)):
+            raise HoldsWithheld
+        return data
+
+    def _judged(self, runs: Iterable[Run]) -> Iterator[Run]:
+        for index, pages in runs:
+            if self._guard:
+                self._require_storable(b"".join(pages))
+            yield index, pages
 
     def _store_filtered(
         self, source: Source, image: Image, check: HealthCheck, *, trusts_base: bool

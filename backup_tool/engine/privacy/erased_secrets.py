@@ -69,10 +69,11 @@ class ErasedSecrets:
 
     def may_be_in_pages(self, blocks: Iterable[bytes]) -> bool:
         """Say whether a database's raw pages may hold a secret. A row can be cut in two, or compressed."""
-        return bool(self) and any(
-            ZSTD in block or self.may_be_in(block) or any(v[-_END:] in block for v in self._distinctive)
-            for block in blocks
-        )
+        return bool(self) and any(ZSTD in block or self.may_show_in(block) for block in blocks)
+
+    def may_show_in(self, pages: bytes) -> bool:
+        """Say whether raw pages may show a secret, or a part of one that is known. Nothing is unpacked."""
+        return self.may_be_in(pages) or any(value[-_END:] in pages for value in self._distinctive)
 
     def may_be_in_records(self, records: Iterable[bytes]) -> bool:
         """Say whether any of some cells or blocks may hold a secret. One search is faster than many."""
