@@ -214,7 +214,9 @@ def _removal_of_withheld(history: History, manifest: Manifest, app: App) -> Remo
         return None
     chats = SnapshotTables(repository).chats(manifest, app.name)
     ids = withheld.ids_in(app.name, [*history.every_version(app.name), *chats], are_current=False)
-    return Removal(app, stored_view(repository, manifest, app.name), chats, ids, withheld.projects)
+    companions = (chat for name in app.companions for chat in history.last_versions(name))
+    view = stored_view(repository, manifest, app.name)
+    return Removal(app, view, chats, ids, withheld.projects, companions=companions)
 
 
 def _take_out(removal: Removal, entry: FileEntry, copy: Path) -> bool:

@@ -140,8 +140,7 @@ class Guard:
     def _start(self, baseline: Baseline) -> None:
         app, withheld = self._app, self._withheld
         self._uses = Uses.load(withheld, app.name)
-        for companion in app.companions:
-            self._remember_live_chats(APPS[companion])
+        self._companions = [chat for name in app.companions for chat in self._note_live_chats(APPS[name])]
         before, remembered = withheld.ids_in(app.name), dict(withheld.left_out.chats(app.name))
         self._removal = removal = self._decide()
         came_back = {chat.id for chat in removal.staying if chat.id in before} - baseline.chats.keys()
@@ -165,11 +164,14 @@ class Guard:
                 elif not self.follows_same_rules and self.watches(tree.store(path)):
                     tree.treat_as_changed(path)
 
-    def _remember_live_chats(self, app: App) -> None:
-        baseline = self._history.baseline(app)
+    def _note_live_chats(self, app: App) -> list[Chat]:
+        """Return another app's chats, and remember those that are withheld."""
+        baseline, chats = self._history.baseline(app), []
         view = _views_of(scan(self._history.context, app, baseline.files))
         with suppress(Exception):  # that app's own turn reports a reader that fails
-            self._withheld.remember(app.name, self._withheld.read_chats(app, view, Reading(baseline.chats)))
+            chats = self._withheld.read_chats(app, view, Reading(baseline.chats))
+            self._withheld.remember(app.name, chats)
+        return chats
 
     def _decide(self, store: Store | None = None, connection: apsw.Connection | None = None) -> Removal:
         """List the chats as they are now. `connection` stands in for the database at `store`."""
@@ -181,7 +183,9 @@ class Guard:
         try:
             chats = withheld.read_chats(app, view, Reading(self._known))
             ids = withheld.ids_in(app.name, chats)
-            removal = Removal(app, view, chats, ids, withheld.projects, self._uses)
+            removal = Removal(
+                app, view, chats, ids, withheld.projects, self._uses, companions=self._companions
+            )
         except (NoSpace, WriteFailed):
             raise
         except Exception as error:
@@ -208,7 +212,16 @@ class Guard:
         remembered = self._withheld.left_out.chats(self._app.name)
         chats: list[Chat] = list({**self._known, **remembered}.values())
         ids = self._withheld.ids_in(self._app.name, chats)
-        return Removal(self._app, view, chats, ids, self._withheld.projects, self._uses, may_read=False)
+        return Removal(
+            self._app,
+            view,
+            chats,
+            ids,
+            self._withheld.projects,
+            self._uses,
+            may_read=False,
+            companions=self._companions,
+        )
 
     def _has_changed(self, store: Store) -> bool:
         with suppress(OSError):

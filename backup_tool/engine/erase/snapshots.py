@@ -49,6 +49,7 @@ class SnapshotEraser:
         self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
         self._membership = membership
+        self._companion_chats: dict[tuple[str, str], list[Chat]] = {}
 
     def look_ahead(self, manifests: Sequence[Manifest]) -> None:
         """Learn which chats go, and what they use. A snapshot can have a blob before its chat has it.
@@ -64,7 +65,14 @@ class SnapshotEraser:
                     chats = self._tables.chats(manifest, tool)
                     moved_out = self._membership.moved_out_in(tool, projects)
                     going = Removal(
-                        APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out
+                        APPS[tool],
+                        view,
+                        chats,
+                        ids,
+                        projects,
+                        may_read=False,
+                        moved_out=moved_out,
+                        companions=self._companions(manifest, tool),
                     ).going
                     self._result.chats.update(chat.key for chat in going)
                     self._series_of(manifest.host.id, tool).uses.learn(APPS[tool], view, going, ())
@@ -171,6 +179,17 @@ class SnapshotEraser:
         tools = family_of(tool)
         return {key.id for key in self._result.chats if key.tool in tools}
 
+    def _companions(self, manifest: Manifest, tool: str) -> list[Chat]:
+        """Return the chats of an app's companions in all of a host's snapshots, as one can lack an app."""
+        host, others = manifest.host.id, APPS[tool].companions
+        if (host, tool) not in self._companion_chats:
+            own = (each for each in self._repository.manifests if each.host.id == host)
+            chats = (
+                chat for each in own for name in others for chat in self._tables.changed_chats(each, name)
+            )
+            self._companion_chats[host, tool] = list({chat.id: chat for chat in chats}.values())
+        return self._companion_chats[host, tool]
+
     def _projects(self, origin: Origin) -> Projects:
         digests = self._job.exclusions.projects_at(origin.created)
         return Projects((f for f in self._job.folders if Projects([f]).digests <= digests), digests)
@@ -191,7 +210,14 @@ class SnapshotEraser:
         series, view = self._series_of(manifest.host.id, tool), self._view(manifest, tool, entries)
         moved_out = self._membership.moved_out_in(tool, projects)
         removal = Removal(
-            APPS[tool], view, chats, self._ids(tool), projects, series.uses, moved_out=moved_out
+            APPS[tool],
+            view,
+            chats,
+            self._ids(tool),
+            projects,
+            series.uses,
+            moved_out=moved_out,
+            companions=self._companions(manifest, tool),
         )
         self._result.chats.update(chat.key for chat in removal.going)
         self._result.removed[manifest.host.id, tool] = removal.rows

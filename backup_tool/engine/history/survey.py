@@ -123,7 +123,11 @@ class Survey:
             from backup_tool.engine.privacy.spared import Spared  # slow to import, and rarely needed
 
             view, stored = self.trees[tool], partial(self._history.last_versions, tool)
-            self._spared[tool] = Spared(self.withheld, view[0].app, view, self.all_chats.get(tool), stored)
+            app = view[0].app
+            companions = [chat for name in app.companions for chat in self.all_chats.get(name, ())]
+            self._spared[tool] = Spared(
+                self.withheld, app, view, self.all_chats.get(tool), stored, companions
+            )
         return self._spared[tool]
 
     def take_in_corruption(self) -> bool:

@@ -42,7 +42,8 @@ class Removal:
     `chats` are all that the view holds, and `ids` are those that go, with their subagents. An id need not
     be among `chats`: a prompt history outlives a chat, and another app's chat can leave a copy here.
     `projects` go whole, with their memory and logs, but for the chats that have `moved_out` of them since.
-    Without `may_read` the app's reader is not used.
+    Without `may_read` the app's reader is not used. `companions` are the chats of the apps that write into
+    this one's project folders too.
     """
 
     def __init__(
@@ -56,10 +57,11 @@ class Removal:
         *,
         may_read: bool = True,
         moved_out: Collection[str] = (),
+        companions: Iterable[Chat] = (),
     ) -> None:
         self._app, self._view, self._uses = app, view, uses or Uses()
         self._projects = projects or Projects()
-        self._folders = self._project_folders(chats, set(ids), may_read=may_read)
+        self._folders = self._project_folders(chats, set(ids), companions, may_read=may_read)
         # A chat that has not recorded its project yet is known by the folder that it is in.
         chats = [chat if chat.project else self._placed(chat) for chat in chats]
         spared = set(moved_out).difference(ids)
@@ -145,7 +147,7 @@ class Removal:
         return replace(chat, project=project) if project else chat
 
     def _project_folders(
-        self, chats: Sequence[Chat], ids: set[str], *, may_read: bool
+        self, chats: Sequence[Chat], ids: set[str], companions: Iterable[Chat], *, may_read: bool
     ) -> dict[Store, str | None]:
         """Find the folders that hold just a project's data: by their name, or by a file that names it."""
         if not self._projects:
@@ -156,6 +158,9 @@ class Removal:
         names = {name: each for each in (*self._projects.folders, *known) for name in folder_names_for(each)}
         # Two projects can have one name there, as /a/b and /a-b have.
         others = {chat.project for chat in chats if chat.project and chat.id not in ids} - known
+        others |= {
+            c.project for c in companions if c.project and not (c.remnant or c.project in self._projects)
+        }
         shared, found = {name for each in others for name in folder_names_for(each)}, {}
         for tree in self._view:
             for folder in {each for path in tree.files for each in _folders_of(tree.store(path))}:

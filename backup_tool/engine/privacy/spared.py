@@ -26,6 +26,7 @@ class Spared:
 
     No snapshot or journal may hold them, so no write may remove them. `live` are the chats on disk, or None
     if the app's reader failed, and `stored` returns their last versions in the snapshots.
+    `companions` are the chats that its companion apps have on disk.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Spared:
         view: View,
         live: Sequence[Chat] | None,
         stored: Callable[[], list[Chat]],
+        companions: Sequence[Chat],
     ) -> None:
         self.secrets = withheld.secrets
         self.removal: Removal | None = None
@@ -46,7 +48,9 @@ class Spared:
         newest = stored()
         gone = withheld.ids_in(app.name, newest) - {chat.id for chat in known}
         ids, uses = withheld.ids_in(app.name, known) | gone, Uses.load(withheld, app.name)
-        self.removal = Removal(app, view, known, ids, withheld.projects, uses, may_read=live is not None)
+        self.removal = Removal(
+            app, view, known, ids, withheld.projects, uses, may_read=live is not None, companions=companions
+        )
         self.removal.keep_too(newest)
 
     def note_originals(self, store: Store, source: Path) -> None:

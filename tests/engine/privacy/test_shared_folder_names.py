@@ -58,6 +58,22 @@ def test_the_other_keeps_its_chats_in_cursors_agent(world, cursor, projects, wit
     assert holders(world, "Initech") == []
 
 
+@pytest.mark.parametrize("has_transcript", [True, False])
+def test_the_other_keeps_the_files_of_cursors_agent(world, cursor, projects, withhold, has_transcript):
+    private, other = projects
+    cursor.chat("private", *PRIVATE, project=private)
+    transcript = cursor.transcript("agent", other)
+    output = write(transcript.parents[2] / "agent-tools/output.txt", "Output of a tool")
+    if has_transcript:
+        write(transcript, line("user", "Look") + line("assistant", f"It is in {output}"))
+    cursor.cli_chat("agent", "Look", f"It is in {output}", project=other)
+    world.snapshot()
+    withhold()
+    world.run("restore", "latest", "--to", world.folder / "out")
+    assert [path.name for path in (world.folder / "out").rglob("*.txt")] == ["output.txt"]
+    assert world.chats("--snapshot", "latest").keys() == {"agent"}
+
+
 def test_the_other_keeps_its_chats_and_notes_in_claude_code(world, claude, projects, withhold):
     private, other = projects
     claude.chat("private", *PRIVATE, project=private)
