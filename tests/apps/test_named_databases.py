@@ -227,6 +227,19 @@ def test_it_goes_through_an_archive(world, database, options):
     assert [text == GITHUB for text in texts(database)] == [False, not options]
 
 
+def test_an_archive_of_some_chats_has_the_wal_of_an_encrypted_one(world, database):
+    noise = random.Random(0).randbytes
+    write(database, noise(8192))
+    write(database.with_name(f"{database.name}-wal"), noise(8272))
+    saved = tree(database.parent)
+    world.snapshot()
+    world.run("archive", "latest", world.folder / "out.zip", "--chat", *world.chats())
+    shutil.rmtree(world.repo), shutil.rmtree(database.parent)
+    world.run("import", world.folder / "out.zip")
+    world.restore("latest")
+    assert in_place(tree(database.parent)) == saved
+
+
 @pytest.fixture
 def stored_with_its_wal(request, tmp_path, first_release, spawn):  # noqa: F811
     """A computer on which 0.1.0 has stored a database whose rows were all in its WAL."""

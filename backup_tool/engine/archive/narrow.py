@@ -25,6 +25,7 @@ from backup_tool.progress import ignore
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import new_id
 from backup_tool.repo.unpacker import Unpacker
+from backup_tool.system.stamps import pending_files, sidecar
 
 _PROJECT_DEFINITIONS = ("/workspace.json",)
 """Such a file only names a folder, and an editor needs it to list a chat."""
@@ -67,7 +68,8 @@ def write_chats(
         target, tree = safe_path(root.path, change.path), LiveTree(history.context, app, root, {})
         with Unpacker(history.repository.reader, ignore) as unpacker:
             make_change(replace(change, root=root), tree, unpacker, tag)
-        yield Store(root.key, change.path), target
+        for suffix in ("", *pending_files(target)):  # an encrypted database comes back with its WAL
+            yield Store(root.key, change.path + suffix), sidecar(target, suffix)
 
 
 def _is_about_these_chats(change: Change) -> bool:
