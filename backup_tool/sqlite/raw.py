@@ -6,7 +6,7 @@ computed anew, so that SQLite accepts just those frames that it accepted before.
 
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from backup_tool.sqlite.masking import Masker
 from backup_tool.system.stamps import FRAME_HEADER, WAL_HEADER, pending_files, sidecar
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_WAL_MAGICS = (bytes.fromhex("377f0682"), bytes.fromhex("377f0683"))
 
 
 class RawDatabase:
@@ -69,7 +70,8 @@ class RawDatabase:
     def sidecars(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Yield the suffix of each sidecar that holds data, and its content in blocks."""
         if "-wal" in self._sidecars:
-            yield "-wal", self._wal(self._sidecars["-wal"])
+            wal = self._sidecars["-wal"]
+            yield "-wal", masked_wal(wal, self.page_size, self._masked, self._masker.traces.masked)
         if self._records:  # any other journal is left over from a finished transaction
             yield "-journal", self._journal(self._sidecars["-journal"])
 
@@ -78,28 +80,6 @@ class RawDatabase:
         if whole == self._image.page(number):
             return self._masker.current(number, whole)[: len(page)]
         return self._masker.other_version(number, whole)[: len(page)]
-
-    def _wal(self, file: BinaryIO) -> Iterator[bytes]:
-        header = _read_at(file, 0, WAL_HEADER)
-        yield header
-        words = struct.Struct(f"{'>' if number_at(header, 0) & 1 else '<'}{self.page_size // 4}I")
-        position, shift = len(header), (0, 0)
-        frame_size = FRAME_HEADER + self.page_size
-        while len(frame := _read_at(file, position, frame_size)) == frame_size:
-            position += frame_size
-            page = frame[FRAME_HEADER:]
-            masked = self._masked(number_at(frame, 0), page)
-            if masked != page or shift != (0, 0):
-                # The checksum is linear, and also covers the first two words of the frame's header.
-                differences = [
-                    new - old for new, old in zip(words.unpack(masked), words.unpack(page), strict=True)
-                ]
-                shift = checksum_of([0, 0, *differences], *shift)
-            first, second = struct.unpack_from(">II", frame, 16)
-            checksum = struct.pack(">II", (first + shift[0]) & WORD, (second + shift[1]) & WORD)
-            yield frame[:16] + checksum + masked
-        file.seek(position)
-        yield from map(self._masker.traces.masked, iter(partial(file.read, RUN_BYTES), b""))
 
     def _journal(self, file: BinaryIO) -> Iterator[bytes]:
         """Yield the journal up to its last page to roll back."""
@@ -111,6 +91,42 @@ class RawDatabase:
             shift = sum(masked[-200:0:-200]) - sum(page[-200:0:-200])
             yield masked + struct.pack(">I", (checksum + shift) & WORD)
             position = start + self.page_size + 8
+
+
+def page_size_of_wal(file: BinaryIO) -> int:
+    """Return the page size that a WAL's header states, or 0 if the file is no WAL."""
+    header = _read_at(file, 0, WAL_HEADER)
+    size = number_at(header, 8)
+    return size if header.startswith(_WAL_MAGICS) and 512 <= size <= 1 << 16 and size.bit_count() == 1 else 0
+
+
+def masked_wal(
+    file: BinaryIO,
+    page_size: int,
+    mask_page: Callable[[int, bytes], bytes],
+    mask_rest: Callable[[bytes], bytes],
+) -> Iterator[bytes]:
+    """Yield a WAL with each numbered page masked, and what follows its last whole frame too."""
+    header = _read_at(file, 0, WAL_HEADER)
+    yield header
+    words = struct.Struct(f"{'>' if number_at(header, 0) & 1 else '<'}{page_size // 4}I")
+    position, shift = len(header), (0, 0)
+    frame_size = FRAME_HEADER + page_size
+    while len(frame := _read_at(file, position, frame_size)) == frame_size:
+        position += frame_size
+        page = frame[FRAME_HEADER:]
+        masked = mask_page(number_at(frame, 0), page)
+        if masked != page or shift != (0, 0):
+            # The checksum is linear, and also covers the first two words of the frame's header.
+            differences = [
+                new - old for new, old in zip(words.unpack(masked), words.unpack(page), strict=True)
+            ]
+            shift = checksum_of([0, 0, *differences], *shift)
+        first, second = struct.unpack_from(">II", frame, 16)
+        checksum = struct.pack(">II", (first + shift[0]) & WORD, (second + shift[1]) & WORD)
+        yield frame[:16] + checksum + masked
+    file.seek(position)
+    yield from map(mask_rest, iter(partial(file.read, RUN_BYTES), b""))
 
 
 def _journal_records(file: BinaryIO, page_size: int) -> Iterator[tuple[int, int]]:

@@ -276,6 +276,18 @@ def test_erasing_it_takes_the_wal_too(stored_with_its_wal):
     assert chatbak.unpack("latest", computer.folder / "out").files == []
 
 
+@pytest.mark.parametrize(
+    "stored_with_its_wal", [f"{START}; {add(GITHUB)}; {add('three')}"], indirect=True, ids=["key"]
+)
+def test_erasing_a_key_from_such_a_wal_keeps_its_transactions(stored_with_its_wal):
+    computer, database = stored_with_its_wal
+    [secret] = computer.api().secrets().secrets
+    assert computer.api().erase(secrets=[secret.id]).not_erased == []
+    database.unlink()
+    computer.api().restore()
+    assert texts(database) == ["one", "*~" * 20, "three"]
+
+
 def test_a_key_is_erased_from_a_table_that_is_named_like_logins(world, database):
     sql(database, f"{START}; {add('x' * 4040 + f' {GITHUB} ' + 'y' * 5000)}")
     world.snapshot()

@@ -8,7 +8,6 @@ import apsw
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.erase.job import Job
-from backup_tool.engine.privacy.encodings import ZSTD
 from backup_tool.engine.privacy.owners import names_any
 from backup_tool.engine.views.stored import stored_image
 from backup_tool.model.chat import Store
@@ -73,9 +72,8 @@ class CorruptImages:
         """Mask what can be seen in a database that is beyond salvage. The final search names the rest."""
         if not self._may_hold_secret(blob):
             return blob
-        mask, pages = self._job.secrets.record, stored_image(self._reader, blob).numbered_pages()
-        # A page must keep its size, which masking compressed data would change.
-        runs = ((number - 1, [page if page.startswith(ZSTD) else mask(page)]) for number, page in pages)
+        mask, pages = self._job.secrets.pages, stored_image(self._reader, blob).numbered_pages()
+        runs = ((number - 1, [mask(page)]) for number, page in pages)
         return self._writer.images.store(runs, blob.page_size, [blob])
 
     def names_any(self, blob: Blob, ids: Collection[str]) -> bool:

@@ -15,6 +15,7 @@ from backup_tool.model.chat import Store
 from backup_tool.model.places import below_home
 from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.repo.manifest import FileEntry
+from backup_tool.sqlite.raw import masked_wal, page_size_of_wal
 
 
 class FileEraser:
@@ -57,7 +58,11 @@ class FileEraser:
             shared = next((span.start for span in differing_ranges(blob, earlier)), blob.size)
             start = max(shared - STEP_BACK, 0)
         with self._reader.open(blob) as stream:
+            page_size = page_size_of_wal(stream)
             if blocks := self._secrets.masked_file(stream, start):
+                if page_size:  # SQLite drops all from the first wrong checksum on
+                    mask = self._secrets.pages
+                    blocks = masked_wal(stream, page_size, lambda _, page: mask(page), mask)
                 return self._stored(blocks, blob)
             if store and (start or is_in_lines(stream)):
                 self._last_clean_text[store] = blob

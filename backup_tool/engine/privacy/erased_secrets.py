@@ -98,6 +98,10 @@ class ErasedSecrets:
                 return self._masker.record(data)
         return data
 
+    def pages(self, data: bytes) -> bytes:
+        """Return raw pages with the secrets masked. They keep their size, so nothing is decompressed."""
+        return data if data.startswith(ZSTD) else self.record(data)
+
     def text(self, text: str) -> str:
         """Return a title, a label or a message with the secrets masked."""
         data = text.encode("utf-8", "surrogatepass")
