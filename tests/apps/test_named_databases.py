@@ -288,6 +288,18 @@ def test_erasing_a_key_from_such_a_wal_keeps_its_transactions(stored_with_its_wa
     assert texts(database) == ["one", "*~" * 20, "three"]
 
 
+def test_a_key_is_erased_from_its_schema(world, database):
+    sql(database, f"{START}; CREATE TABLE account (key DEFAULT '{GITHUB}'); {add(GITHUB)}")
+    world.snapshot()
+    erase(world, "--secret", secret_id(world))
+    sql(database, add("three"))
+    world.snapshot()
+    assert holders(world, GITHUB) == []
+    database.unlink()
+    world.restore()
+    assert texts(database) == ["one", "*~" * 20, "three"]
+
+
 def test_a_key_is_erased_from_a_table_that_is_named_like_logins(world, database):
     sql(database, f"{START}; {add('x' * 4040 + f' {GITHUB} ' + 'y' * 5000)}")
     world.snapshot()

@@ -18,7 +18,7 @@ from backup_tool.engine.backup.image_capture import DatabaseGuard, GoesWhole
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.removal import Removal
-from backup_tool.engine.privacy.secret_rows import mask_rows
+from backup_tool.engine.privacy.secret_rows import mask_rows, mask_schema
 from backup_tool.engine.privacy.shared_rows import merge_indexes
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import TableRow
@@ -109,6 +109,7 @@ class Guard:
         if secrets := self._withheld.secrets:
             failures = secrets.unpack_failures
             is_edited |= mask_rows(copy, secrets, changed)
+            is_edited |= mask_schema(copy, secrets)
             if secrets.unpack_failures > failures:  # one bad row must not keep every chat out of the backup
                 self.warnings.append(
                     f"{store.path} has a compressed value that does not unpack. It is stored as it is, so an "

@@ -16,7 +16,7 @@ from pathlib import Path
 import apsw
 
 from backup_tool.engine.erase.job import Job
-from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
+from backup_tool.engine.privacy.secret_rows import mask_rows, mask_schema, rows_with_secrets
 from backup_tool.engine.privacy.shared_rows import SharedRows, merge_indexes, rebuild_indexes, text_indexes
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
@@ -86,6 +86,8 @@ class ImageEraser:
             with overlay.editing() as connection:
                 if places and not mask_rows(connection, self._secrets, rows_at(connection, places)):
                     rebuild_indexes(connection)  # only a full-text index has the secret, if anything does
+                if self._secrets:
+                    mask_schema(connection, self._secrets)
                 if chats:
                     # Unless more is known of the chats now, only rows that changed or went last time can go.
                     among = None

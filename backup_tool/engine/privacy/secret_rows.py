@@ -1,5 +1,6 @@
 """Masks erased secrets in a database's rows, and puts the originals back in place of their masks."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import apsw
@@ -8,11 +9,12 @@ from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.shared_rows import rebuild_indexes
 from backup_tool.engine.privacy.stored_rows import TableRow
-from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.rows import ROWID, Row, Table, from_schema
 
 # The other tables of a full-text index are made again from its content.
 _TABLES = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
              AND (type = 'table' OR type = 'shadow' AND name LIKE '%!_content' ESCAPE '!')"""
+_QUOTED = re.compile(r"(?<=')[^']+(?=')")
 
 
 def rows_with_secrets(
@@ -36,6 +38,18 @@ def mask_rows(connection: apsw.Connection, secrets: ErasedSecrets, rows: Iterabl
     if found:
         rebuild_indexes(connection)
     return bool(found)
+
+
+def mask_schema(connection: apsw.Connection, secrets: ErasedSecrets) -> bool:
+    """Mask the secrets between quotes in a schema, as in a column's default. Say whether it held any."""
+    edits = []
+    for statement in from_schema(connection, "SELECT sql FROM sqlite_schema WHERE sql NOTNULL"):
+        if (masked := _QUOTED.sub(lambda found: secrets.text(found[0]), statement)) != statement:
+            edits.append((masked, statement))
+    if edits:
+        connection.pragma("writable_schema", "ON")
+        connection.executemany("UPDATE sqlite_schema SET sql = ? WHERE sql = ?", edits)
+    return bool(edits)
 
 
 def unmask_rows(current: apsw.Connection, target: apsw.Connection, secrets: ErasedSecrets) -> None:
