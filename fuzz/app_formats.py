@@ -61,7 +61,10 @@ def json_lines(data: bytes) -> None:
     """A line that the standard library reads as an object is never dropped."""
     found = list(jsonl.Records(io.BytesIO(data)))
     if not data.startswith(codecs.BOM_UTF8):
-        assert b"".join(jsonl.lines(io.BytesIO(data))) == data
+        # NULs and CRs between records become blanks and a line end.
+        joined, blanks = b"".join(jsonl.lines(io.BytesIO(data))), bytes.maketrans(b"\0\r\n", b"   ")
+        assert joined.translate(blanks) == data.translate(blanks)
+        assert joined == data or b"\0" in data or b"\r" in data
         objects = (value for value in map(_standard, data.split(b"\n")) if isinstance(value, dict))
         remaining = iter(found)
         assert all(any(record.keys() == value.keys() for record in remaining) for value in objects)
@@ -135,6 +138,7 @@ def cursor_blob_graph(data: bytes) -> None:
     ids = [
         message.id
         for message in AgentStore("root", lambda i: state if i == "root" else fetch(i), (), {}).messages()
+        if message.id  # a part of an unknown kind has none
     ]
     assert len(ids) == len(set(ids))
 

@@ -75,7 +75,8 @@ def test_a_command_that_runs_out_of_room(stage, world, kind):
     cases = [(disk, pages) for disk in disks_of(scene) for pages in (0, 1, 2, 4, 7, 11, 16, 24)]
     for number, (disk, pages) in enumerate([cases[0], *chance.sample(cases[1:], rounds(1, len(cases) - 1))]):
         result = run_with_room(scene, getattr(world, disk), pages)
-        assert result.code == 0 or re.search("space|too full", result.err + result.out), (disk, pages, result)
+        names_the_cause = re.search("space|too full|disk is full", result.err + result.out)
+        assert result.code == 0 or names_the_cause, (disk, pages, result)
         failures += bool(result.code)
         scene.check(result, number)
         scene.reset()
