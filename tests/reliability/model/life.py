@@ -308,6 +308,7 @@ class Life(Stage):
         }
         had = self.oracle.books[computer].had | self.losses.unlisted_on(computer)
         chats = {each for each in had if project_of[each] == project_of[chat]}
+        self.oracle.erased_projects.add(project_of[chat])
         # One that was forgotten goes too, unless it has been pruned.
         self._erase(computer, chats & known, chats, projects=[str(computer.projects[project_of[chat]])])
 
@@ -330,7 +331,7 @@ class Life(Stage):
 
         def note_erasure():
             for name, record in computer.documents("erasures").items():
-                if name not in before:
+                if name not in before and not record["sightings"]:
                     recorded = {chat["id"] for chat in record["chats"]}
                     self.oracle.note_erasure(name, {*named, *(c for c in perhaps if c[1] in recorded)})
 

@@ -70,6 +70,7 @@ class Oracle:
         self.pushed = set()
         self.erasures = {}
         """The chats and secrets that each one names."""
+        self.erased_projects = set()
         self.forgotten = set()
         self.credentials = set()
         self.ignored = {}
@@ -120,6 +121,16 @@ class Oracle:
         self.erasures[name] = named
         for books in self.books.values():  # a chat that is erased again has nothing left to save
             books.since_erased = {marker for marker in books.since_erased if not self.holders[marker] & named}
+
+    def note_sightings(self, computer):
+        """A chat that turns up in an erased project is erased too, by a record of its own."""
+        for name, record in computer.documents("erasures").items():
+            if name not in self.erasures and record["sightings"]:
+                ids = {chat_id for _, chat_id, _, is_inside in record["sightings"] if is_inside}
+                chats = {chat for chat in self.families if chat[1] in ids}
+                projects = {self.markers[self.families[chat]].project for chat in chats}
+                assert projects <= self.erased_projects, "a chat of another project is erased"
+                self.note_erasure(name, chats)
 
     def forget(self, computer, chat):
         self.forgotten.add(self.families[chat])

@@ -61,6 +61,7 @@ class Stage:
             self._note(fault)
             self.counts["faults"] += 1
         then()
+        self.oracle.note_sightings(computer)
         self._taken = self.oracle.observe(computer)  # any snapshot came before the writes
         if self._taken and not fault and method == "snapshot" and not options.get("tools"):
             self.oracle.books[computer].read.update(computer.listed)
