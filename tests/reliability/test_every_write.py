@@ -13,7 +13,7 @@ import pytest
 
 from tests.contract.test_every_app import HOMES
 from tests.reliability.scenes import SCENES
-from tests.reliability.scenes.changes import AnyApp, Merge
+from tests.reliability.scenes.changes import AnyApp, Doctor, Merge
 from tests.reliability.scenes.installing import Setup
 from tests.reliability.scenes.privacy import Erase
 from tests.reliability.system_calls import needs_seccomp, supervise
@@ -106,6 +106,13 @@ def test_each_fault_in_the_middle_of_a_restore(stage):
     first_row = [call.paths[0].name for call in calls_of(scene)].index("state.vscdb-wal") + 3
     for fault in FAULTS:
         strike(scene, fault, first_row)
+
+
+@pytest.mark.slow
+def test_a_repair_can_be_undone_though_its_last_checkpoint_failed(stage):
+    scene = stage(Doctor)
+    calls = [(call.kind, call.paths[0].name) for call in calls_of(scene)]
+    strike(scene, io_error, max(n for n, call in enumerate(calls) if call == ("fsync", "state.vscdb-wal")))
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ from backup_tool.sqlite.restoring import holds_rows_that_stay
 from backup_tool.sqlite.rows import Table, pick, row_digest, row_size, table_names
 from backup_tool.sqlite.salvage import CorruptDatabase, open_with_first_page, plain_header
 from backup_tool.system import durable
-from backup_tool.system.stamps import SIDECARS, pending_files
+from backup_tool.system.stamps import SIDECARS, pending_files, sidecar
 
 if TYPE_CHECKING:  # slow to import, and rarely needed
     from backup_tool.engine.privacy.spared import Spared
@@ -73,6 +73,9 @@ class DatabaseWriter:
         if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
             before = self._live.files[self._path]
             durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
+            if not change.only_adds:  # nobody else had it open, so a WAL that is left is ours too
+                for suffix in pending_files(target):
+                    durable.set_metadata(sidecar(target, suffix), before.mode, self._tag.modified_ns)
 
     def graft_rows(self, change: GraftRows) -> None:
         """Build a database from a saved image, less the rows not taken, plus the current rows and edits."""
