@@ -1,9 +1,11 @@
 """The steps of the model: two computers start on release 0.1.0, and then do anything in a random order."""
 
+import re
 import shutil
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+from backup_tool import ChatbakError
 from tests.reliability.model.markers import markers_in
 from tests.reliability.model.oracle import Marker
 from tests.reliability.model.stage import NotNow, Stage
@@ -227,8 +229,16 @@ class Life(Stage):
 
     def push(self, computer):
         prunes = self.chance.random() < 0.4
-        if self._run(computer, "push", **self._address(computer), prune=prunes):
-            self.oracle.note_push(computer, prunes=prunes)
+        try:
+            if self._run(computer, "push", **self._address(computer), prune=prunes):
+                self.oracle.note_push(computer, prunes=prunes)
+        except ChatbakError as refusal:
+            # A prune on a disk that stays full cannot record what it removed.
+            starved = re.compile(f"{computer}: (prune|unattended) .* disk_fills_up")
+            if "`chatbak prune` did not remove" not in refusal.message or not any(
+                map(starved.match, self.log)
+            ):
+                raise
 
     def pull(self, computer):
         self.oracle.books[computer].is_half_pulled = True
