@@ -33,7 +33,7 @@ class _Series:
     """What is carried from one snapshot to the next, for one host and one app."""
 
     files: FileEraser
-    uses: Uses = field(default_factory=Uses)
+    uses: Uses
     staying: set[str] = field(default_factory=set)
     last: tuple[tuple[object, ...], ToolRecord, list[Chat]] | None = None
     """What the last record depended on, its replacement, and the chats that it lost."""
@@ -44,11 +44,11 @@ class _Series:
 class SnapshotEraser:
     """Makes the replacements of snapshots. Give them oldest first, and partial ones last."""
 
-    def __init__(self, job: Job, repository: Repository, membership: Membership) -> None:
+    def __init__(self, job: Job, repository: Repository, membership: Membership, withheld: Withheld) -> None:
         self._job, self._repository, self._tables = job, repository, SnapshotTables(repository)
         self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
-        self._membership = membership
+        self._membership, self._withheld = membership, withheld
         self._companion_chats: dict[tuple[str, str], list[Chat]] = {}
 
     def look_ahead(self, manifests: Sequence[Manifest]) -> None:
@@ -132,11 +132,11 @@ class SnapshotEraser:
             if series.to_check:
                 self._require_the_others(tool, *series.to_check)
 
-    def hand_on_uses(self, host_id: str, withheld: Withheld) -> None:
-        """Tell this machine's later snapshots which prompts and blobs were the erased chats'."""
+    def hand_on_uses(self, host_id: str) -> None:
+        """Tell this machine's later snapshots and pulls which prompts and blobs were the erased chats'."""
         for (host, tool), series in self._series.items():
-            if host == host_id and series.uses.going_texts:
-                series.uses.hand_on(withheld, tool)
+            if series.uses.going_rows or (host == host_id and series.uses.going_texts):
+                series.uses.hand_on(self._withheld, tool, is_of_this_host=host == host_id)
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
         stored = (chat for tool in manifest.tools for chat in self._tables.chats(manifest, tool))
@@ -144,7 +144,8 @@ class SnapshotEraser:
 
     def _series_of(self, host_id: str, tool: str) -> _Series:
         if (host_id, tool) not in self._series:
-            self._series[host_id, tool] = _Series(FileEraser(self._job, tool))
+            uses = Uses.of_erased_rows(self._withheld, tool)
+            self._series[host_id, tool] = _Series(FileEraser(self._job, tool), uses)
         return self._series[host_id, tool]
 
     def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:

@@ -167,7 +167,7 @@ class Sweep:
                 eraser.check_replacements()
             writer.publish()
             writer.images.forget(self._edited_images(manifests))
-        eraser.hand_on_uses(context.machine.host_id, Withheld.of(context, repository))
+        eraser.hand_on_uses(context.machine.host_id)
         for name, fields in journals:
             self._write_replacement("undo", name, fields)
         # Newest first: after a kill and a prune, the older snapshots still tell what belongs to a chat.
@@ -179,7 +179,8 @@ class Sweep:
     def _rewritten_snapshots(
         self, job: Job, manifests: Sequence[Manifest]
     ) -> tuple[SnapshotEraser, list[Manifest]]:
-        eraser, snapshots = SnapshotEraser(job, self._repository, self._membership), []
+        withheld = Withheld.of(self._context, self._repository)
+        eraser, snapshots = SnapshotEraser(job, self._repository, self._membership, withheld), []
         eraser.look_ahead(self._witnesses)
         if self._due and self._result.chats:
             eraser.look_at_disk(History(self._context, self._repository, Withheld()))

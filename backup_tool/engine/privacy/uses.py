@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -42,6 +42,8 @@ class Uses:
     """The folders of the projects that go whole."""
     by_project: dict[str, set[int]] = field(default_factory=dict)
     """The digests of all that goes, by `_reason`, so that one project can be backed up again alone."""
+    going_rows: set[int] = field(default_factory=set)
+    """The rows among `going`. Unlike a file's path, such a key means the same on every host."""
 
     @staticmethod
     def load(withheld: Withheld, tool: str) -> "Uses":
@@ -55,13 +57,22 @@ class Uses:
             return uses.of_still_withheld(withheld, tool)
         return Uses()
 
+    @staticmethod
+    def of_erased_rows(withheld: Withheld, tool: str) -> "Uses":
+        """Return the rows that erased chats are known to use. A snapshot can have them without their chat."""
+        saved = Uses.load(withheld, tool)
+        rows = saved.going_rows & saved.by_project.get(_ERASED, set())
+        return Uses(set(rows), going_rows=rows)
+
     def save(self, withheld: Withheld, tool: str) -> None:
         withheld.left_out.save(tool, msgspec.msgpack.encode((withheld.rules, self), order="deterministic"))
 
-    def hand_on(self, withheld: Withheld, tool: str) -> None:
-        """Save what `erase` has learnt, as the chats that tell it may be gone by the next snapshot."""
+    def hand_on(self, withheld: Withheld, tool: str, *, is_of_this_host: bool) -> None:
+        """Save what `erase` has learnt, as the chats that tell it are gone by the next snapshot or pull."""
         saved = Uses.load(withheld, tool)
-        saved._note_going(_ERASED, self.going - self.staying, self.going_texts)
+        saved._note_rows(_ERASED, self.going_rows - self.staying)
+        if is_of_this_host:
+            saved._note_going(_ERASED, self.going - self.staying, self.going_texts)
         saved.save(withheld, tool)
 
     def learn(
@@ -77,8 +88,8 @@ class Uses:
         for chat in self._unexamined("going", going):
             by_reason[_reason(chat.project) if chat.project in projects else _ERASED].append(chat)
         for reason, new in by_reason.items():
-            stores = {*_files_of(app, view, new), *_rows_of(app, view, {chat.id for chat in new})}
-            self._note_going(reason, stores, set(_texts_of(app, view, new)))
+            self._note_rows(reason, set(_rows_of(app, view, {chat.id for chat in new})))
+            self._note_going(reason, _files_of(app, view, new), set(_texts_of(app, view, new)))
         if self.going_texts:
             # A remnant may be made from the very entries of a history that are to go.
             whole = self._unexamined("prompts", (chat for chat in staying if not chat.remnant))
@@ -95,7 +106,7 @@ class Uses:
     def learn_unlisted(self, app: App, view: View, erased_ids: set[str]) -> None:
         """Note the rows that some erased chats use, of which the view lists none."""
         with suppress(Unreadable):
-            self._note_going(_ERASED, set(_rows_of(app, view, erased_ids)), set())
+            self._note_rows(_ERASED, set(_rows_of(app, view, erased_ids)))
 
     def note_folder(self, folder: Store, project: str | None) -> None:
         self.folders.add(digest(*folder))
@@ -103,9 +114,7 @@ class Uses:
 
     def of_going_only(self) -> "Uses":
         """Return a copy that has forgotten the staying chats, for when one of them has to go too."""
-        return Uses(
-            self.going, going_texts=self.going_texts, folders=self.folders, by_project=self.by_project
-        )
+        return replace(self, staying=set(), examined=set(), staying_prompts=set())
 
     def of_still_withheld(self, withheld: Withheld, tool: str, less: Iterable[str | None] = ()) -> "Uses":
         """Work like `of_going_only`, but forget the projects in `less`, and those no longer ignored."""
@@ -115,8 +124,12 @@ class Uses:
             reasons.add(_ERASED)
         kept = {reason: marks for reason, marks in self.by_project.items() if reason in reasons}
         marks = set[int]().union(*kept.values())
-        texts, folders = self.going_texts & marks, self.folders & marks
-        return Uses(self.going & marks, going_texts=texts, folders=folders, by_project=kept)
+        texts, folders, rows = self.going_texts & marks, self.folders & marks, self.going_rows & marks
+        return Uses(self.going & marks, going_texts=texts, folders=folders, by_project=kept, going_rows=rows)
+
+    def _note_rows(self, reason: str, rows: set[int]) -> None:
+        self.going_rows |= rows
+        self._note_going(reason, rows, set())
 
     def _note_going(self, reason: str, stores: set[int], texts: set[int]) -> None:
         self.going |= stores
