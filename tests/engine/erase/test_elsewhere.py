@@ -10,6 +10,7 @@ from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, ids, 
 from tests.engine.offsite.conftest import flip
 from tests.support.claude_code import ClaudeHome
 from tests.support.client_project import record_erasure
+from tests.support.cursor import CursorHome
 from tests.support.secrets import GITHUB
 from tests.support.world import PROJECT, tree
 
@@ -177,3 +178,51 @@ def test_what_a_killed_push_left_goes_too(world, pushed):
     leftover = shutil.copy(max(world.repo.glob("packs/*/*")), scratch)
     erase(world, "private")
     assert not os.path.exists(leftover)
+
+
+@pytest.mark.slow
+def test_a_later_pull_loses_the_blobs_that_a_deleted_chat_left_on_another_machine(world, drive):
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    cursor = CursorHome(world.home / "desktop")
+    cursor.chat("private", *PRIVATE)
+    cursor.chat("other", "one", "two")
+    world.snapshot(*desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    world.run("pull", drive)
+    erase(world, "private", code=None)
+
+    cursor.remove("*:private*")  # which leaves its blobs
+    cursor.unlist("private")
+    cursor.transcript("private").unlink()
+    world.run("snapshot", *desktop, code=None)
+    world.run("push", *desktop)
+    (pulled,) = world.json("pull", drive)["snapshots"]
+    assert [name for name in holders(world, "Initech") if name.startswith(str(world.repo))] == []
+    assert world.texts("other", "--snapshot", pulled["id"]) == ["one", "two"]
+
+
+@pytest.mark.slow
+def test_a_push_sends_no_erased_text_that_an_interrupted_pull_left(world, pushed, drive, monkeypatch):
+    def get_only_packs(folder, name, target, get=Folder.get):
+        if "/snapshots/" in name:
+            raise KeyboardInterrupt
+        return get(folder, name, target)
+
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    theirs = ClaudeHome(world.home / "desktop")
+    theirs.chat("private", *PRIVATE, "And one more word on Initech")
+    theirs.chat("theirs", "five", "six")
+    world.snapshot(*desktop)
+    erase(world, "private")
+    world.run("push")
+    world.run("push", drive, "--no-encrypt", *desktop)
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "get", get_only_packs)
+        world.run("pull", code=130)
+
+    second = world.folder / "second drive"
+    world.run("push", second, "--no-encrypt")
+    assert [name for name in holders(world, "Initech") if name.startswith(str(second))] == []
+    world.run("pull", drive)
+    assert world.texts("theirs") == ["five", "six"]
+    world.run("verify", "--deep")

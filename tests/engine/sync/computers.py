@@ -92,8 +92,11 @@ class Claude:
         return project
 
     def _path(self, chat):
-        (path,) = self.files.root.glob(f"projects/*/{chat}.jsonl")
-        return path
+        """An interrupted move leaves a chat in two folders, and the app opens the one for this home."""
+        home = re.sub("[^A-Za-z0-9]", "-", str(self.files.root.parent))
+        return max(
+            self.files.root.glob(f"projects/*/{chat}.jsonl"), key=lambda path: home in path.parent.name
+        )
 
     def _branch(self, chat):
         records = {record["uuid"]: record for record in records_in(self._path(chat)) if "uuid" in record}
