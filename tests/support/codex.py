@@ -92,6 +92,8 @@ class CodexHome:
                 continue
             item = {"type": f"{speaker}Message", "content": content}
             self.record(chat_id, "event_msg", {"type": "item_completed", "thread_id": chat_id, "item": item})
+            if not self.history.exists():  # Codex makes it anew
+                sql(self.history, MIGRATIONS + HISTORY)
             sql(
                 self.history,
                 "INSERT INTO thread_items VALUES (?, ?, ?)",
