@@ -49,7 +49,7 @@ def settings_file(data: bytes) -> None:
         editor = JsonEditor(data.decode())
         before = editor.value
         editor.set(keys, "run")
-    except ValueError:
+    except (ValueError, RecursionError):  # for which `setup` leaves the file as it is, and says why
         assert data not in _settings()
         return
     assert editor.get(keys) == "run"
