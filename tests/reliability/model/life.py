@@ -233,10 +233,10 @@ class Life(Stage):
             if self._run(computer, "push", **self._address(computer), prune=prunes):
                 self.oracle.note_push(computer, prunes=prunes)
         except ChatbakError as refusal:
-            # A prune on a disk that stays full cannot record what it removed.
-            starved = re.compile(f"{computer}: (prune|unattended) .* disk_fills_up")
-            if "`chatbak prune` did not remove" not in refusal.message or not any(
-                map(starved.match, self.log)
+            # A prune on a full disk cannot record what it removed, and a killed pull can forget it.
+            causes = "(prune|unattended) .* disk_fills_up|(pull|sync) .* at call"
+            if not (
+                "`chatbak prune` did not remove" in refusal.message and self._has_logged(computer, causes)
             ):
                 raise
 
@@ -312,6 +312,8 @@ class Life(Stage):
         self._erase(computer, chats, chats=list(map(_name, chats)))
 
     def erase_project(self, computer):
+        if self._has_logged(computer, "undo .* at call"):  # a synced chat may be back in the other's folder
+            raise NotNow
         chat = self._pick(known := self._known(computer))
         project_of = {
             each: self.oracle.markers[first].project for each, first in self.oracle.families.items()
@@ -351,6 +353,9 @@ class Life(Stage):
         self._unpack_again(computer)
 
     # Helpers
+
+    def _has_logged(self, computer, pattern):
+        return any(re.match(f"{computer}: ({pattern})", line) for line in self.log)
 
     def _unpack_again(self, computer):
         """After a deletion, what the snapshots gave before is no longer known."""

@@ -72,7 +72,7 @@ class Stage:
             if method in ("undo", "restore_exactly"):
                 gone = {marker for marker in gone if not self.oracle.is_given_up(marker)}
                 gone = self.oracle.not_recoverable(computer, gone)
-            elif method == "sync":  # a row that is brought forward may lose a field, if a snapshot has it
+            else:  # a row that is brought forward may lose a field, if a snapshot has it
                 fields = {marker for marker in gone if not self.oracle.markers[marker].is_message}
                 gone = gone - fields | self.oracle.not_recoverable(computer, fields)
             assert not gone, f"`{method}` destroyed a marker"
