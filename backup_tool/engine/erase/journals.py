@@ -1,6 +1,6 @@
 """Erases from undo journals, so that `undo` still takes back all else and leaves an erased chat alone."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from backup_tool.engine.journal import ChangeRecord, FileRecord, Journal, Journa
 from backup_tool.engine.privacy.owners import Owners, names_any
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.model.chat import ChatKey
 from backup_tool.model.json_list import JsonList
 from backup_tool.repo.blob import Blob
 from backup_tool.sqlite.rows import row_from_json, row_to_json
@@ -24,11 +25,15 @@ _NO_DIGEST = "erased"
 class JournalEraser:
     """Rewrites journals, going by what has been found in the snapshots."""
 
-    def __init__(self, job: Job, phrases: Collection[bytes]) -> None:
-        """`phrases` are some of the erased chats' words."""
+    def __init__(self, job: Job, phrases: Collection[bytes], journals: Iterable[Journal]) -> None:
+        """`phrases` are some of the erased chats' words, and `journals` all that are to be rewritten."""
         self._phrases = phrases
         self._job, self._reader, self._secrets, self._found = job, job.reader, job.secrets, job.result
         self._files = FileEraser(job, "")
+        self._chats = set(job.result.chats)
+        """The chats whose records go."""
+        for journal in journals if phrases else ():
+            self._chats.update([*self._unknown_copies(journal)])
 
     def erased(self, journal: Journal) -> JournalHeader:
         """Return a journal's header without the erased text. It is the same if the journal held none."""
@@ -37,7 +42,7 @@ class JournalEraser:
         numbers: dict[int, int] = {}
         for number, change in enumerate(original):
             is_dropped = (change.tool, change.root, change.path) in self._found.dropped
-            if not (is_dropped or (change.tool, change.owner) in self._found.chats):
+            if not (is_dropped or (change.tool, change.owner) in self._chats):
                 numbers[number] = len(changes)
                 changes.append(self._file(change, journal) if isinstance(change, FileRecord) else change)
         # Undoing half of a move would delete the only copy.
@@ -71,13 +76,9 @@ class JournalEraser:
             if edit != record.list_edit:
                 record = replace(record, list_edit=edit, entries=entries, after=_NO_DIGEST)
         if before := record.before:
-            if record.owner is None:
-                goes = names_any(self._lines(before), ids) or self._has_unnamed_entries(
-                    journal, record, before
-                )
-            else:
-                goes = self._is_unknown_copy(record, before)
-            if goes:
+            if record.owner is None and (
+                names_any(self._lines(before), ids) or self._has_unnamed_entries(journal, record, before)
+            ):
                 record = replace(record, before=None, after=_NO_DIGEST)
             else:
                 record = replace(record, before=self._files.masked(before))
@@ -86,13 +87,28 @@ class JournalEraser:
             record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
         return record
 
-    def _is_unknown_copy(self, record: FileRecord, blob: Blob) -> bool:
-        """Say whether a file has the erased words, and is of a chat that no snapshot has, as a sync makes."""
-        removed = self._found.removed.items()
-        known = (rows.owners.staying for (_, tool), rows in removed if tool == record.tool)
-        if not self._phrases or not self._ids(record.tool) or any(record.owner in ids for ids in known):
-            return False
-        return any(phrase in line for line in self._lines(blob) for phrase in self._phrases)
+    def _unknown_copies(self, journal: Journal) -> Iterator[ChatKey]:
+        """Yield the chats with the erased words that no snapshot has, such as the copies that sync makes."""
+        for key, texts in self._texts_by_chat(journal):
+            removed = self._found.removed.items()
+            known = (rows.owners.staying for (_, tool), rows in removed if tool == key.tool)
+            may_be_copy = self._ids(key.tool) and not any(key.id in ids for ids in known)
+            if may_be_copy and any(phrase in text for text in texts for phrase in self._phrases):
+                yield key
+
+    def _texts_by_chat(self, journal: Journal) -> Iterator[tuple[ChatKey, Iterable[bytes]]]:
+        """Yield each file, list entry and row that a journal keeps of one chat."""
+        changes = journal.changes(self._reader)
+        for file in (change for change in changes if isinstance(change, FileRecord)):
+            if file.owner and file.before:
+                yield ChatKey(file.tool, file.owner), self._lines(file.before)
+            if file.list_edit and file.entries:
+                for name, owner in file.list_edit.owners.items():
+                    yield ChatKey(file.tool, owner), [jsontext.dumps(file.entries.get(name))]
+        for row in journal.rows(self._reader):
+            if row.owner and row.before:
+                cells = row_from_json(row.before).values()
+                yield ChatKey(changes[row.step].tool, row.owner), (c for c in cells if isinstance(c, bytes))
 
     def _has_unnamed_entries(self, journal: Journal, record: FileRecord, blob: Blob) -> bool:
         """Say whether a shared file, such as a prompt history, has entries that go by folder or by words."""
@@ -122,7 +138,7 @@ class JournalEraser:
         return row_to_json(self._secrets.row(row_from_json(row))) if row else row
 
     def _ids(self, tool: str) -> set[str]:
-        return {key.id for key in self._found.chats if key.tool == tool}
+        return {key.id for key in self._chats if key.tool == tool}
 
     def _lines(self, blob: Blob) -> Iterator[bytes]:
         with self._reader.open(blob) as stream:

@@ -159,7 +159,7 @@ class Sweep:
             eraser, snapshots = self._rewritten_snapshots(job, manifests)
             if len(self.secrets.values) > known:  # what came before a value was learnt can have a part of it
                 eraser, snapshots = self._rewritten_snapshots(job, manifests)
-            journals = list(self._rewritten_journals(JournalEraser(job, phrases)))
+            journals = list(self._rewritten_journals(job, phrases))
             with context.progress.stage("Checking the replacements"):
                 writer.flush()
                 for blob in job.new_files:
@@ -191,15 +191,16 @@ class Sweep:
                 advance(_size(manifest))
         return eraser, snapshots
 
-    def _rewritten_journals(self, eraser: JournalEraser) -> Iterator[tuple[str, Json]]:
+    def _rewritten_journals(self, job: Job, phrases: Collection[bytes]) -> Iterator[tuple[str, Json]]:
         """Yield the name and the new members of each journal that held some of the text."""
-        for journal in read_journals(self._repository):
-            if self._covers(f"undo/{journal.document}.json"):
-                try:
-                    if (header := eraser.erased(journal)) != journal.header:
-                        yield journal.document, records.encode(header)
-                except CannotUnpack as error:
-                    self._result.fail(f"Undo journal {journal.id}: {error}.")
+        journals = [j for j in read_journals(self._repository) if self._covers(f"undo/{j.document}.json")]
+        eraser = JournalEraser(job, phrases, journals)
+        for journal in journals:
+            try:
+                if (header := eraser.erased(journal)) != journal.header:
+                    yield journal.document, records.encode(header)
+            except CannotUnpack as error:
+                self._result.fail(f"Undo journal {journal.id}: {error}.")
 
     def _edited_images(self, manifests: Sequence[Manifest]) -> Iterator[Blob]:
         """Yield the old images whose page hashes are in the cache, which are each app's newest."""

@@ -137,3 +137,17 @@ def test_a_key_that_only_a_replaced_file_held(world, claude):
     assert holders(world, GITHUB)
     erase(world, "--secret", secret_id(world))
     assert holders(world, GITHUB) == []
+
+
+def test_the_title_of_a_copy_that_was_taken_back(world, codex):
+    chat = codex.chat(PRIVATE[0], PRIVATE[0], "ok")
+    start = codex.paths[chat].read_bytes()
+    codex.say(chat, "one way", "ok")
+    world.snapshot()
+    codex.paths[chat].write_bytes(start)
+    codex.say(chat, "another way", "fine")
+    world.run("restore", "--chat", chat, "--yes")
+    assert len(world.chats()) == 2
+    world.undo()
+    erase(world, chat)
+    assert holders(world, "Initech") == []
