@@ -11,6 +11,7 @@ from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
+from backup_tool.engine.privacy.shared_rows import SharedRows
 from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import Withheld
@@ -105,5 +106,5 @@ class Spared:
         if self.removal and self.removal.is_shared(store):
             if current:
                 self.removal.rows.carry_over(current, target, is_corrupt=is_corrupt)
-            else:
-                self.removal.rows.take_out(target)
+            else:  # blobs stay, since no chat is on disk to tell which of them the restored ones use
+                SharedRows(self.removal.owners).take_out(target)

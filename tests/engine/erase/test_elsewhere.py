@@ -226,3 +226,19 @@ def test_a_push_sends_no_erased_text_that_an_interrupted_pull_left(world, pushed
     world.run("pull", drive)
     assert world.texts("theirs") == ["five", "six"]
     world.run("verify", "--deep")
+
+
+@pytest.mark.slow
+def test_a_restore_keeps_the_blobs_that_another_machines_erased_chat_used_too(world, cursor, drive):
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    CursorHome(world.home / "desktop").chat("private", "one", "two", *PRIVATE)
+    world.snapshot(*desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    cursor.chat("mine", "one", "two")
+    blobs, mine = cursor.keys("agentKv:*"), world.snapshot()["id"]
+    world.run("pull", drive)
+    erase(world, "private", code=None)
+
+    shutil.rmtree(cursor.data)
+    world.restore(mine, "--exact")
+    assert cursor.keys("agentKv:*") == blobs
