@@ -65,7 +65,9 @@ class Uses:
         return Uses(set(rows), going_rows=rows)
 
     def save(self, withheld: Withheld, tool: str) -> None:
-        withheld.left_out.save(tool, msgspec.msgpack.encode((withheld.rules, self), order="deterministic"))
+        # A later sweep starts from these rows, and its snapshots may not tell that other chats use them.
+        saved = replace(self, going_rows=self.going_rows - self.staying)
+        withheld.left_out.save(tool, msgspec.msgpack.encode((withheld.rules, saved), order="deterministic"))
 
     def hand_on(self, withheld: Withheld, tool: str, *, is_of_this_host: bool) -> None:
         """Save what `erase` has learnt, as the chats that tell it are gone by the next snapshot or pull."""

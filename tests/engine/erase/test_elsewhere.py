@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from backup_tool.apps.registry import APPS
 from backup_tool.system.storage.folder import Folder
 from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, ids, secret_id
 from tests.engine.offsite.conftest import flip
@@ -12,7 +13,7 @@ from tests.support.claude_code import ClaudeHome
 from tests.support.client_project import record_erasure
 from tests.support.cursor import CursorHome
 from tests.support.secrets import GITHUB
-from tests.support.world import PROJECT, tree
+from tests.support.world import PROJECT, sql, tree
 
 
 @pytest.fixture
@@ -242,3 +243,28 @@ def test_a_restore_keeps_the_blobs_that_another_machines_erased_chat_used_too(wo
     shutil.rmtree(cursor.data)
     world.restore(mine, "--exact")
     assert cursor.keys("agentKv:*") == blobs
+
+
+@pytest.mark.slow
+def test_a_pulled_snapshot_that_lists_no_chats_keeps_the_blobs_known_to_be_shared(
+    world, cursor, drive, monkeypatch
+):
+    cursor.chat("private", "one", "two", *PRIVATE)
+    cursor.chat("other", "one", "two")
+    world.snapshot()
+    erase(world, "private")
+    cursor.say("other", "three", "four")
+    world.snapshot()  # which learns anew what the erased chat uses, as that is still on disk
+
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    theirs = CursorHome(world.home / "desktop")
+    theirs.chat("other", "one", "two")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(APPS["cursor"].reader), "chats", lambda *_: 1 / 0)
+        world.run("snapshot", *desktop, code=None)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    (pulled,) = world.json("pull", drive)["snapshots"]
+    world.run("restore", pulled["id"], "--to", world.folder / "out", "--yes")
+    (database,) = (world.folder / "out").rglob("globalStorage/state.vscdb")
+    stored = sql(database, "SELECT key FROM cursorDiskKV WHERE key GLOB 'agentKv:*'")
+    assert {key for (key,) in stored} == theirs.keys("agentKv:*")
