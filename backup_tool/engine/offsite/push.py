@@ -23,6 +23,7 @@ from backup_tool.errors import (
     ChatbakError,
     DestinationDamaged,
     DestinationFailed,
+    NoSpace,
     NotFound,
     RepositoryDamaged,
 )
@@ -72,7 +73,13 @@ class Pushed:
 
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
     """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
-    erase_from_arrivals(context)  # a pull that stopped half way can have left erased text here
+    try:
+        erase_from_arrivals(context)  # a pull that stopped half way can have left erased text here
+    except (RepositoryDamaged, NoSpace) as error:  # these last, and are when a second copy matters most
+        context.progress.notice(
+            "What was pulled or imported may hold erased text, and is sent as it is. "
+            + error.message_and_hint
+        )
     with (
         context.repository(Access.READ) as repository,
         open_destination(context, options.address, options.usual) as destination,

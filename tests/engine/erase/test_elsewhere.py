@@ -268,3 +268,22 @@ def test_a_pulled_snapshot_that_lists_no_chats_keeps_the_blobs_known_to_be_share
     (database,) = (world.folder / "out").rglob("globalStorage/state.vscdb")
     stored = sql(database, "SELECT key FROM cursorDiskKV WHERE key GLOB 'agentKv:*'")
     assert {key for (key,) in stored} == theirs.keys("agentKv:*")
+
+
+@pytest.mark.slow
+def test_damage_that_stops_erasing_from_a_pull_does_not_stop_pushes(world, claude, pushed, drive):
+    erase(world, "private")
+    world.run("push")
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    ClaudeHome(world.home / "desktop").chat("theirs", "five", "six")
+    world.snapshot(*desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    claude.say("other", "seven", "eight")
+    (world.repo / f"snapshots/{world.snapshot()['id']}.json").unlink()
+    assert "is gone" in world.run("pull", code=None).err
+
+    claude.say("other", "nine", "ten")
+    newest = world.snapshot()["id"]
+    result = world.run("push", code=None)
+    assert list(drive.rglob(f"snapshots/{newest}.json*"))
+    assert "may hold erased text" in result.err
