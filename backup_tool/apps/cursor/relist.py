@@ -71,16 +71,17 @@ class Relister:
         chat, saved = want.saved, self._saved
         entry, current = saved.entry(chat.id), self._live.entry(chat.id)
         # Another machine's root names its own workspace. The entry must too, or no relink would follow.
-        is_later = want.is_from_elsewhere or last_used(entry.head) > last_used(current.head)
-        is_stale = want.mode is Mode.REPLACE and is_later
-        if current.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
+        has_foreign_root = want.is_from_elsewhere and want.mode.replaces
+        is_stale = want.mode is Mode.REPLACE and last_used(entry.head) > last_used(current.head)
+        is_better = entry.listed and (is_stale or want.mode is Mode.OVERWRITE)
+        if current.listed and not (is_better or has_foreign_root):
             return
         # Each root is in another frame of the snapshot, and only stands in for what the head lacks.
         says_it_all = entry.workspace_id == text_at(entry.head, "workspaceIdentifier", "id")
         root = {} if says_it_all else saved.database.content.json_object(ROOT + chat.id) or {}
         workspace_id = saved.workspace_id(chat.id, entry, root) or likely_workspace
         if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace_id):
-            if not chat.relation:
+            if not (chat.relation or current.listed):
                 self._draft.note("A chat that had no list entry and no known workspace stays unlisted.")
             return
         head = entry.head or sidebar.head_from_root(chat.id, root)

@@ -298,6 +298,19 @@ def test_a_slow_clock_leaves_no_cursor_chat_in_two_workspaces(laptop, desktop):
     assert laptop.cursor.project_of(chat) == str(laptop.project)
 
 
+@pytest.mark.slow
+def test_nor_does_a_later_version_that_has_lost_its_list_entry(laptop, desktop):
+    chat = laptop.cursor.start("one", "two")
+    laptop.sync()
+    desktop.sync()
+    laptop.cursor.say(chat, "three", "four")
+    laptop.cursor.files.unlist(chat)
+    laptop.sync()
+    desktop.sync()
+    assert desktop.cursor.chats() == {chat: ["one", "two", "three", "four"]}
+    assert desktop.cursor.project_of(chat) == str(desktop.project)
+
+
 @pytest.mark.parametrize("how", ["dismiss", "forget", "erase"])
 def test_an_unwanted_chat_is_not_merged(laptop, desktop, chat, how):
     desktop.claude.start("another", "chat")
