@@ -9,7 +9,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, BinaryIO, TypeVar
 
-from backup_tool.errors import MissingExtra
+from backup_tool.errors import MissingExtra, WrongPassphrase
 from backup_tool.system.durable import NewFile
 
 SIGNATURE = b"age-encryption.org/v1\n"
@@ -58,6 +58,11 @@ def decrypt(data: bytes, passphrase: str) -> bytes:
     try:
         return bytes(pyrage.passphrase.decrypt(data, _encodable(passphrase)))
     except (pyrage.DecryptError, OSError) as error:
+        if "Excessive work" in str(error):  # age sets the cost by the speed of the computer that encrypts
+            raise WrongPassphrase(
+                "The passphrase was not tried, since that would take too long on this computer.",
+                "Retry while it is idle, or on a faster one. A destination also opens with its recovery key.",
+            ) from error
         raise CannotDecrypt from error
 
 

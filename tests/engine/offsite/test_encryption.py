@@ -10,6 +10,7 @@ from itertools import count
 
 import pytest
 
+from backup_tool.errors import WrongPassphrase
 from backup_tool.system import age, durable
 
 PLAIN = random.Random(0).randbytes(200_000)
@@ -77,3 +78,10 @@ def test_a_failed_read_is_not_blamed_on_the_key(job, readable):
     with pytest.raises(OSError, match=os.strerror(errno.EIO)) as caught:
         convert(FailingDisk(data))
     assert caught.value.errno == errno.EIO
+
+
+def test_a_passphrase_that_is_too_costly_to_try_here_is_not_called_wrong():
+    salt, key = "A" * 22, "A" * 43
+    locked = f"age-encryption.org/v1\n-> scrypt {salt} 40\n{key}\n--- {key}\n".encode() + bytes(32)
+    with pytest.raises(WrongPassphrase, match="was not tried"):
+        age.decrypt(locked, "the right one")
