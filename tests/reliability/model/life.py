@@ -108,6 +108,9 @@ class Life(Stage):
         self.fault_rate = 0
         for computer in self.computers:
             self.step("finish_erasing", computer)
+            if self._has_logged(computer, "unattended .* at call"):  # `status` fails until one succeeds
+                self.step("wait", computer, hours=[25])
+                self.step("unattended", computer)
             self.step("push", computer)
         for computer in self.computers:
             self.step("pull", computer)
@@ -280,7 +283,7 @@ class Life(Stage):
         own = [m for m in computer.chatbak.snapshots() if m.host.os == computer.system and not m.is_partial]
         before = computer.listed
         self._run(computer, "restore_exactly", snapshot=self.chance.choice(own).id)
-        changed = (chat for chat, markers in before.items() if computer.listed.get(chat) != markers)
+        changed = (chat for chat in before | computer.listed if computer.listed.get(chat) != before.get(chat))
         self.losses.doubt(computer, map(self.oracle.families.get, changed))
 
     def undo(self, computer):
