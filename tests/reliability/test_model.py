@@ -20,11 +20,10 @@ COMMAND = "python3 scripts/run.py pytest -n 0 -s -m soak tests/reliability/test_
 @pytest.mark.always
 def test_one_life(tmp_path, first_release):
     life = Life(tmp_path.resolve(), "quick", first_release, ["cursor", "claude", "codex"])
-    life.run_broadly(60)
+    required = ("quick", "prune", "sync", "restore", "ignore", "erase_chat", "faults")
+    life.run_broadly(60, required)
     print(life.counts)
-    assert all(
-        life.counts[kind] for kind in ("quick", "prune", "sync", "restore", "ignore", "erase_chat", "faults")
-    )
+    assert all(life.counts[kind] for kind in required)
 
 
 @pytest.mark.soak

@@ -46,11 +46,14 @@ class Life(Stage):
                 self._take_one_of(weights)
             self._end()
 
-    def run_broadly(self, steps):
-        """Take so many steps, with faults, and prefer the kinds that have not had their turn."""
+    def run_broadly(self, steps, required):
+        """Take so many steps, with faults, and prefer the kinds that have not had their turn.
+
+        Go on for up to five times as long, until the `required` kinds have had theirs.
+        """
         with self.begun():
             self.fault_rate, weights = 0.2, COMMANDS | APP_STEPS
-            while self.counts["steps"] < steps:
+            while self.counts["steps"] < steps * (1 if all(map(self.counts.get, required)) else 5):
                 self._take_one_of({name: w if self.counts[name] else 8 for name, w in weights.items()})
             self._end()
 
