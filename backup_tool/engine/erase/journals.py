@@ -33,7 +33,7 @@ class JournalEraser:
         self._chats = set(job.result.chats)
         """The chats whose records go."""
         for journal in journals if phrases else ():
-            self._chats.update([*self._unknown_copies(journal)])
+            self._chats.update(self._unknown_copies(journal))
 
     def erased(self, journal: Journal) -> JournalHeader:
         """Return a journal's header without the erased text. It is the same if the journal held none."""
@@ -89,10 +89,10 @@ class JournalEraser:
 
     def _unknown_copies(self, journal: Journal) -> Iterator[ChatKey]:
         """Yield the chats with the erased words that no snapshot has, such as the copies that sync makes."""
+        tools, removed = {key.tool for key in self._chats}, self._found.removed.items()
         for key, texts in self._texts_by_chat(journal):
-            removed = self._found.removed.items()
             known = (rows.owners.staying for (_, tool), rows in removed if tool == key.tool)
-            may_be_copy = self._ids(key.tool) and not any(key.id in ids for ids in known)
+            may_be_copy = key.tool in tools and not any(key.id in ids for ids in known)
             if may_be_copy and any(phrase in text for text in texts for phrase in self._phrases):
                 yield key
 
