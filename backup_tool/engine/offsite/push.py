@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, open_destination, seal
 from backup_tool.engine.offsite.erasures import describe_stranded, only_at
 from backup_tool.engine.offsite.keys import key_file_of, lost_key_file, new_link
@@ -73,6 +72,8 @@ class Pushed:
 
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
     """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
+    from backup_tool.engine.erase.sweep import erase_from_arrivals  # slow to import for every scheduled run
+
     try:
         erase_from_arrivals(context)  # a pull that stopped half way can have left erased text here
     except (RepositoryDamaged, NoSpace) as error:  # these last, and are when a second copy matters most
